@@ -1,0 +1,3 @@
+- insert:
+    - id: llmd
+      name: dsh-llmd

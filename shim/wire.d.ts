@@ -1,0 +1,43 @@
+// Generated from the Rust source by `UPDATE_GENERATED=1 cargo test generated`. Do not edit.
+export type InitializeParams = { protocolVersion: number, config: unknown, };
+export type ListModelsParams = { provider: string, };
+export type ResolveModelParams = { provider: string, model: string, };
+export type StreamParams = { system?: string, tools?: readonly unknown[], messages: Array<{ held: [number, number] } | object>, 
+/**
+ * Keep this request's content as the base for later ones of its session.
+ */
+hold?: boolean, 
+/**
+ * The id of the held request that `held` ranges refer to, and that supplies an absent `system` or `tools`.
+ */
+base?: number, 
+/**
+ * The route.
+ */
+provider: string, model: string, reasoningEffort?: string, maxTokens?: number, temperature?: number, contextWindow?: number, stop?: Array<string>, sessionId?: string, purpose?: string, 
+/**
+ * The DSH session's working directory.
+ */
+cwd?: string, };
+export type CancelParams = { id: number, };
+export type SessionParams = { sessionId: string, };
+export type ChunksParams = { id: number, chunks: Array<Chunk>, };
+export type Chunk = { "type": "block-start", index: number, blockType: string, } | { "type": "text-delta", index: number, text: string, } | { "type": "reasoning-delta", index: number, text: string, } | { "type": "tool-call-delta", index: number, id: string, name: string, argumentsDelta: string, } | { "type": "block-end", index: number, block: WholeBlock, } | { "type": "usage", usage: Usage, } | { "type": "finish", reason: FinishReason, replayState?: { response: unknown }, };
+export type WholeBlock = { "type": "text", text: string, } | { "type": "reasoning", text: string, } | { "type": "tool-call", id: string, name: string, arguments: string, };
+export type FinishReason = { "kind": "stop" } | { "kind": "tool-calls" } | { "kind": "max-tokens" } | { "kind": "aborted", failure: Failure, } | { "kind": "error", failure: Failure, };
+export type Usage = { 
+/**
+ * Uncached input only.
+ */
+inputTokens: number, 
+/**
+ * Reasoning included.
+ */
+outputTokens: number, cacheReadTokens: number, cacheWriteTokens: number, reasoningTokens: number, };
+export type Failure = { code: Code, 
+/**
+ * Names the cause and the remedy. It may quote a CLI, so it is shown but never logged.
+ */
+message: string, status?: number, providerRetryAfterMs?: number, };
+export type Code = "CONTEXT_WINDOW_EXCEEDED" | "MISSING_CREDENTIAL" | "QUOTA" | "RATE_LIMIT" | "SERVER" | "TRANSPORT" | "TIMEOUT" | "EMPTY_RESPONSE" | "ABORTED" | "UNKNOWN_MODEL" | "UNSUPPORTED" | "INVALID_REQUEST" | "INVALID_CONFIG" | "CLI_NOT_FOUND" | "PROTOCOL" | "PROVIDER";
+export type ModelInfo = { provider: string, id: string, name: string, description?: string, inputModalities: Array<string>, context?: { contextWindow: number, availableContextWindows?: Array<number>, }, reasoning?: { efforts: Array<{ id: string, name: string, }>, defaultEffort?: string, }, };

@@ -1,0 +1,182 @@
+//! One conversation in one Claude Code process.
+//!
+//! With `--max-turns 1` the CLI takes tool results and ends its turn without calling the model. The next user frame,
+//! which may be empty, starts the next request. So a user's words follow results unwrapped, and the CLI never loops.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde_json::{Value, json};
+
+use super::{Cli, MAX_RESULT_CHARS, content, failure, history};
+use crate::{
+    adapter::{Ending, Session, Step},
+    backends::control::{
+        channel::{Channel, Link},
+        response::Response,
+    },
+    process::{Launch, Process},
+    seam::{Code, Event, Failure, Message, Role, ToolResult, json::Lenient, tool_results},
+    session::Reason,
+};
+
+pub struct ClaudeSession {
+    cli: Arc<Cli>,
+    launch: Launch,
+    channel: Channel<Process>,
+    /// The CLI's ids of the last answer's calls.
+    calls: Vec<String>,
+}
+
+impl ClaudeSession {
+    pub fn new(cli: Arc<Cli>, launch: Launch, channel: Channel<Process>) -> Self {
+        Self { cli, launch, channel, calls: Vec::new() }
+    }
+
+    /// Feeds the whole history as real turns, the last of which asks the model.
+    pub async fn replay(&mut self, step: &Step) -> Result<(), Failure> {
+        let mut pending = Vec::new();
+        for message in &step.request.messages {
+            if message.role == Role::User {
+                pending.extend(history::user_content(std::slice::from_ref(message)));
+            } else if let Some(answer) = history::assistant_frame(message, step) {
+                if !pending.is_empty() {
+                    let mut frame = content::user_frame(std::mem::take(&mut pending));
+                    frame["shouldQuery"] = false.into();
+                    self.channel.link.send(frame)?;
+                    // Assistant frames apply at once while user frames queue, so without this wait they get reordered.
+                    self.end_turn().await?;
+                    step.alive();
+                }
+                self.channel.link.send(answer)?;
+            }
+        }
+        self.channel.link.send(content::user_frame(pending))
+    }
+
+    async fn next(&mut self) -> Result<Value, Failure> {
+        let frame = self.channel.next().await?;
+        self.channel.decline(&frame).map(|()| frame)
+    }
+
+    async fn end_turn(&mut self) -> Result<(), Failure> {
+        while self.next().await?["type"] != "result" {}
+        Ok(())
+    }
+
+    /// Gives a call its result, and returns whether the CLI's echo of it is unchanged: the CLI shortens long errors,
+    /// words empty results itself and rescales images.
+    async fn deliver(&mut self, result: &ToolResult) -> Result<bool, Failure> {
+        loop {
+            let parked = &mut self.channel.parked;
+            if let Some(at) =
+                parked.iter().position(|call| call.params["_meta"]["claudecode/toolUseId"] == result.call_id)
+            {
+                let call = parked.remove(at);
+                self.channel.complete(call, content::mcp_result(result))?;
+            }
+            let frame = self.next().await?;
+            match (frame["type"].text(), frame["message"]["content"].items()) {
+                ("user", [echo]) => return Ok(history::echoes(echo, result)),
+                ("user" | "result", _) => return Ok(false),
+                _ => {}
+            }
+        }
+    }
+
+    /// Feeds the tail. Returns whether the model will see exactly that.
+    async fn feed(&mut self, tail: &[Arc<Message>]) -> Result<bool, Failure> {
+        // The ids differ if the model repeated one, for which the CLI would drop the call from its history.
+        if !tool_results(tail).map(|result| &result.call_id).eq(&self.calls) {
+            return Ok(false);
+        }
+        // One at a time, as the CLI records results in the order in which it finishes reading them.
+        for result in tool_results(tail) {
+            if result.text().len() > MAX_RESULT_CHARS || !self.deliver(result).await? {
+                return Ok(false);
+            }
+        }
+        let blocks = tail.iter().flat_map(|message| &message.blocks);
+        let mut frame = content::user_frame(blocks.filter_map(content::plain).collect());
+        // Queued as a turn of its own, it need not wait here for the last one to end.
+        frame["priority"] = "later".into();
+        self.channel.link.send(frame)?;
+        self.end_turn().await.map(|()| true)
+    }
+
+    /// The CLI's list of tools must be the host's: no tool of its own, and none dropped.
+    fn check_tools(&self, init: &Value, step: &Step) -> Result<(), Failure> {
+        let listed = init["tools"].items();
+        let ours = || step.request.tools.iter().map(|tool| step.alias(&tool.name));
+        let problem = match listed.iter().find(|name| !step.offers(name.text())) {
+            Some(foreign) => format!("offered the model a tool of its own, {foreign}"),
+            None if listed.len() >= step.request.tools.len() => return Ok(()),
+            None => match ours().find(|name| listed.iter().all(|listed| listed != &**name)) {
+                Some(dropped) => format!("dropped the tool {dropped:?}"),
+                None => return Ok(()),
+            },
+        };
+        let remedy =
+            "Check the `permissions` in its settings, and run `dsh-llmd doctor` to see if this version is tested";
+        Err(Failure::new(Code::Protocol, format!("Claude Code {problem}. {remedy}.")))
+    }
+}
+
+#[async_trait]
+impl Session for ClaudeSession {
+    async fn answer(&mut self, step: &Step) -> Result<Ending, Failure> {
+        let (mut response, mut synthetic) = (Response::default(), Value::Null);
+        let ending = loop {
+            let frame = self.next().await?;
+            match frame["type"].text() {
+                "stream_event" if response.read(&frame["event"], step) => match response.stop_reason.as_deref() {
+                    // The CLI would now ask the model to go on. Dropping the session interrupts that.
+                    Some("max_tokens") => break Ending::MaxTokens,
+                    Some("model_context_window_exceeded") => {
+                        return Err(self.cli.launcher.reported(
+                            Some(Code::ContextWindowExceeded),
+                            None,
+                            "The context window is full",
+                        ));
+                    }
+                    // The reason follows as an error.
+                    Some("refusal") => {}
+                    _ if response.calls_are_valid(step) => break Ending::Warm,
+                    _ => break Ending::Spent,
+                },
+                "system" if frame["subtype"] == "init" => self.check_tools(&frame, step)?,
+                "system" if frame["subtype"] == "thinking_tokens" => step.alive(),
+                "assistant" if frame["is_api_error_message"] == true => synthetic = frame,
+                "result" => {
+                    let failure = failure::read(&self.cli.launcher, &synthetic, &frame);
+                    if failure.code == Code::MissingCredential {
+                        // They have read the same login, and the user is about to replace it.
+                        self.cli.spares.clear();
+                    }
+                    return Err(failure);
+                }
+                _ => {}
+            }
+        };
+        if let Some(state) = history::replay_state(&response) {
+            step.emit(Event::Replay(state));
+        }
+        self.calls = response.calls.into_iter().map(|call| call.id).collect();
+        self.cli.spares.refill(&self.launch);
+        Ok(ending)
+    }
+
+    async fn resume(&mut self, _: &Step, tail: &[Arc<Message>]) -> Result<(), Reason> {
+        if self.channel.link.has_exited() {
+            return Err(Reason::Lost);
+        }
+        self.feed(tail).await.map_err(|_| Reason::Lost)?.then_some(()).ok_or(Reason::Inexact)
+    }
+}
+
+impl Drop for ClaudeSession {
+    /// SIGTERM alone is too slow to stop a request that the CLI is about to make.
+    fn drop(&mut self) {
+        let _ = self.channel.post(json!({ "subtype": "interrupt", "cancel_queued": true }));
+    }
+}

@@ -1,0 +1,145 @@
+//! Reads one model response from the API events that a CLI passes on in `stream_event` frames. Does no I/O.
+
+use serde_json::{Value, json};
+
+use crate::{
+    adapter::Step,
+    seam::{Event, ToolCall, Usage, json::Lenient},
+};
+
+#[derive(Default)]
+pub struct Response {
+    /// The model that answered.
+    pub model: String,
+    /// With the ids and names that the CLI knows.
+    pub calls: Vec<ToolCall>,
+    /// Each signed or redacted thinking block, as `{at, block}`: `at` counts the text and calls before it.
+    pub thinking: Vec<Value>,
+    /// Known from `message_delta` on. A stream that broke off ends without one.
+    pub stop_reason: Option<String>,
+    pub usage: Usage,
+    open: Open,
+    visible_blocks: usize,
+}
+
+#[derive(Default)]
+enum Open {
+    #[default]
+    Nothing,
+    Text {
+        empty: bool,
+    },
+    Thinking {
+        text: String,
+        signature: String,
+    },
+    /// Holds the `input` of its start, which counts if no deltas follow.
+    Call(Value),
+}
+
+impl Response {
+    /// Passes the event on to `step`. Returns whether the response is now complete.
+    pub fn read(&mut self, event: &Value, step: &Step) -> bool {
+        match event["type"].text() {
+            "message_start" => {
+                self.model = event["message"]["model"].text().into();
+                self.count(&event["message"]["usage"], step);
+            }
+            "content_block_start" => self.start_block(&event["content_block"], step),
+            "content_block_delta" => self.extend_block(&event["delta"], step),
+            "content_block_stop" => self.end_block(step),
+            "message_delta" => {
+                self.end_block(step);
+                self.stop_reason = event["delta"]["stop_reason"].non_empty();
+                self.count(&event["usage"], step);
+                return self.stop_reason.is_some();
+            }
+            _ => step.alive(),
+        }
+        false
+    }
+
+    /// Whether the CLI will wait for the host on every call. If not, it answers the model itself.
+    pub fn calls_are_valid(&self, step: &Step) -> bool {
+        let first_with_its_id =
+            |at: usize, call: &ToolCall| self.calls[..at].iter().all(|earlier| earlier.id != call.id);
+        self.calls
+            .iter()
+            .enumerate()
+            .all(|(at, call)| step.offers(&call.name) && call.parsed().is_some() && first_with_its_id(at, call))
+    }
+
+    fn start_block(&mut self, block: &Value, step: &Step) {
+        self.end_block(step);
+        self.open = match block["type"].text() {
+            "text" => Open::Text { empty: true },
+            "thinking" => Open::Thinking { text: String::new(), signature: String::new() },
+            "tool_use" => {
+                let (id, name) = (block["id"].text(), block["name"].text());
+                step.emit(Event::Call { id, name });
+                self.calls.push(ToolCall { id: id.into(), name: name.into(), arguments: String::new() });
+                Open::Call(block["input"].clone())
+            }
+            "redacted_thinking" => {
+                self.thinking.push(json!({ "at": self.visible_blocks, "block": block }));
+                Open::Nothing
+            }
+            _ => Open::Nothing,
+        };
+        // A start has the fields of a delta, and some gateways put content there.
+        self.extend_block(block, step);
+    }
+
+    fn extend_block(&mut self, delta: &Value, step: &Step) {
+        match (&mut self.open, self.calls.last_mut()) {
+            (Open::Text { empty }, _) => {
+                *empty &= delta["text"].text().is_empty();
+                step.emit(Event::Text(delta["text"].text()));
+            }
+            (Open::Thinking { text, signature }, _) => {
+                *text += delta["thinking"].text();
+                *signature += delta["signature"].text();
+                step.emit(Event::Reasoning(delta["thinking"].text()));
+            }
+            (Open::Call(_), Some(call)) => {
+                call.arguments += delta["partial_json"].text();
+                step.emit(Event::Arguments(delta["partial_json"].text()));
+            }
+            _ => {}
+        }
+    }
+
+    fn end_block(&mut self, step: &Step) {
+        match std::mem::take(&mut self.open) {
+            Open::Text { empty } => self.visible_blocks += usize::from(!empty),
+            Open::Thinking { text, signature } if !signature.is_empty() => {
+                let block = json!({ "type": "thinking", "thinking": text, "signature": signature });
+                self.thinking.push(json!({ "at": self.visible_blocks, "block": block }));
+            }
+            Open::Call(input) => {
+                self.visible_blocks += 1;
+                if let Some(call) = self.calls.last_mut().filter(|call| call.arguments.is_empty() && input.is_object())
+                {
+                    call.arguments = input.to_string();
+                    step.emit(Event::Arguments(&call.arguments));
+                }
+            }
+            _ => {}
+        }
+        step.emit(Event::EndBlock);
+    }
+
+    fn count(&mut self, counts: &Value, step: &Step) {
+        let usage = &mut self.usage;
+        for (count, bucket) in [
+            (&counts["input_tokens"], &mut usage.input_tokens),
+            (&counts["cache_read_input_tokens"], &mut usage.cache_read_tokens),
+            (&counts["cache_creation_input_tokens"], &mut usage.cache_write_tokens),
+            (&counts["output_tokens"], &mut usage.output_tokens),
+            (&counts["output_tokens_details"]["thinking_tokens"], &mut usage.reasoning_tokens),
+        ] {
+            *bucket = count.as_u64().filter(|&count| count > 0).unwrap_or(*bucket);
+        }
+        step.emit(Event::Usage(*usage));
+    }
+}

@@ -1,0 +1,106 @@
+//! Lines of JSON text from a pipe, of bounded length.
+
+use std::io;
+
+use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
+
+use crate::seam::json::repair_surrogates;
+
+#[derive(Debug, thiserror::Error)]
+pub enum LineError {
+    #[error("a line is longer than the limit of {0} bytes")]
+    TooLong(usize),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+pub struct Lines<R> {
+    reader: BufReader<R>,
+    limit: usize,
+    partial: Vec<u8>,
+    /// Inside a line that has been reported as too long.
+    skipping: bool,
+}
+
+impl<R: AsyncRead + Unpin> Lines<R> {
+    pub fn new(reader: R, limit: usize) -> Self {
+        Self { reader: BufReader::with_capacity(64 << 10, reader), limit, partial: Vec::new(), skipping: false }
+    }
+
+    /// The next line that is not blank, or `None` at the end. Cancel-safe.
+    ///
+    /// A byte order mark and a final CR are dropped; invalid UTF-8 and lone surrogates become U+FFFD. A line is
+    /// reported as soon as it passes the limit, and reading can go on with the one after it.
+    pub async fn next(&mut self) -> Result<Option<String>, LineError> {
+        loop {
+            let buffer = self.reader.fill_buf().await?;
+            let at_end = buffer.is_empty();
+            let newline = memchr::memchr(b'\n', buffer);
+            let piece = &buffer[..newline.unwrap_or(buffer.len())];
+            let consumed = piece.len() + usize::from(newline.is_some());
+            let too_long = !self.skipping && self.partial.len() + piece.len() > self.limit;
+            if !self.skipping && !too_long {
+                self.partial.extend_from_slice(piece);
+            }
+            self.reader.consume(consumed);
+            self.skipping = (self.skipping || too_long) && newline.is_none();
+            if too_long {
+                self.partial = Vec::new();
+                return Err(LineError::TooLong(self.limit));
+            }
+            if newline.is_some() || at_end {
+                let line = decode(std::mem::take(&mut self.partial));
+                if line.is_some() || at_end {
+                    return Ok(line);
+                }
+            }
+        }
+    }
+}
+
+fn decode(mut bytes: Vec<u8>) -> Option<String> {
+    if bytes.starts_with("\u{feff}".as_bytes()) {
+        bytes.drain(..3);
+    }
+    bytes.truncate(bytes.trim_ascii_end().len());
+    repair_surrogates(&mut bytes);
+    let line = String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
+    Some(line).filter(|line| !line.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use tokio::io::AsyncWriteExt;
+
+    use super::*;
+
+    /// Reads `bytes` through a pipe that carries `step` of them at a time. A line that is too long reads as `!`.
+    fn read(bytes: &[u8], step: usize, limit: usize) -> Vec<String> {
+        let (mut writer, reader) = tokio::io::duplex(step);
+        let write = async move { writer.write_all(bytes).await.unwrap() };
+        let read = async {
+            let (mut lines, mut all) = (Lines::new(reader, limit), Vec::new());
+            while let Some(line) = lines.next().await.unwrap_or_else(|_| Some("!".into())) {
+                all.push(line);
+            }
+            all
+        };
+        tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async { tokio::join!(write, read).1 })
+    }
+
+    #[test]
+    fn lines_come_clean() {
+        let bytes = b"\xef\xbb\xbfa\r\n\r\n\n\xe4\xb8\xad\xff\n\"\\ud83d\"\nfar too long for it\nlast";
+        assert_eq!(read(bytes, 1, 10), ["a", "中\u{fffd}", "\"\\ufffd\"", "!", "last"]);
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+
+        #[test]
+        fn the_size_of_reads_does_not_matter(text in "[a中\r\n]{0,40}", step in 1..9usize) {
+            prop_assert_eq!(read(text.as_bytes(), step, 8), read(text.as_bytes(), 1000, 8));
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! Finds a program, also from a desktop app, which starts with a bare PATH.
+
+use std::{
+    cmp::Reverse,
+    env,
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
+
+use crate::config::user_path;
+
+/// Where package managers put executables.
+const USUAL_PLACES: &[&str] = &[
+    "~/.local/bin",
+    "~/.npm-global/bin",
+    "~/.local/share/pnpm",
+    "~/.local/share/pnpm/bin",
+    "~/Library/pnpm",
+    "~/Library/pnpm/bin",
+    "~/.bun/bin",
+    "~/.volta/bin",
+    "~/.nvm/versions/node/*/bin",
+    "~/.local/share/fnm/node-versions/*/installation/bin",
+    "~/Library/Application Support/fnm/node-versions/*/installation/bin",
+    "~/.local/share/mise/shims",
+    "~/.asdf/shims",
+    "~/.yarn/bin",
+    "~/AppData/Roaming/npm",
+    "~/AppData/Local/pnpm",
+    "~/AppData/Local/Volta/bin",
+    "~/AppData/Local/Microsoft/WinGet/Links",
+    "~/scoop/shims",
+    "/opt/homebrew/bin",
+    "/home/linuxbrew/.linuxbrew/bin",
+    "/usr/local/bin",
+];
+
+/// The folders in which to look, in order.
+#[derive(Debug)]
+pub struct Search {
+    pub folders: Vec<PathBuf>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Program {
+    pub path: PathBuf,
+}
+
+impl Search {
+    /// `first`, then `path` (a PATH value), then `last` and the usual places.
+    pub fn new(first: &[String], path: Option<OsString>, last: &[String]) -> Self {
+        let mut folders: Vec<_> = first.iter().flat_map(|place| expand(place)).collect();
+        // A relative entry would find a program in whichever project DSH was started in.
+        folders.extend(env::split_paths(&path.unwrap_or_default()).filter(|folder| folder.is_absolute()));
+        folders.extend(last.iter().map(String::as_str).chain(USUAL_PLACES.iter().copied()).flat_map(expand));
+        Self { folders }
+    }
+
+    /// The search for a program that has no places of its own.
+    pub fn usual() -> Self {
+        Self::new(&[], env::var_os("PATH"), &[])
+    }
+
+    /// The first of `names` in the first folder that has one. On Windows, `PATHEXT` applies.
+    pub fn find(&self, names: &[impl AsRef<str>]) -> Option<Program> {
+        self.folders.iter().find_map(|folder| names.iter().find_map(|name| Program::at(&folder.join(name.as_ref()))))
+    }
+
+    /// A program as a user names it: by a path, or by a bare name to search for.
+    pub fn named(&self, name: &str) -> Option<Program> {
+        let path = user_path(name);
+        if path.components().count() > 1 { Program::at(&path) } else { self.find(&[name.trim()]) }
+    }
+}
+
+impl Program {
+    /// The executable at an absolute path.
+    pub fn at(path: &Path) -> Option<Self> {
+        path.is_absolute().then(|| which::which(path).ok()).flatten().map(|path| Self { path })
+    }
+
+    /// Changes when the program is upgraded or replaced.
+    pub fn fingerprint(&self) -> String {
+        let file = self.path.canonicalize().unwrap_or_else(|_| self.path.clone());
+        // npm gives every file of a package the same modification time; the time of creation tells installs apart.
+        let stamp = file.metadata().ok().map(|about| (about.len(), about.modified().ok(), about.created().ok()));
+        format!("{file:?} {stamp:?}")
+    }
+
+    /// `path` with Node added if it lacks it, since npm's launchers start with `#!/usr/bin/env node`.
+    pub fn path_with_node(&self, path: OsString) -> OsString {
+        let folders: Vec<_> = env::split_paths(&path).collect();
+        if (Search { folders: folders.clone() }).find(&["node"]).is_some() {
+            return path;
+        }
+        // The Node beside the program is the one that installed it.
+        let mut search = Search::usual();
+        search.folders.splice(..0, self.path.parent().map(Path::to_path_buf));
+        let node = search.find(&["node"]).and_then(|node| node.path.parent().map(Path::to_path_buf));
+        env::join_paths(folders.into_iter().filter(|folder| !folder.as_os_str().is_empty()).chain(node)).unwrap_or(path)
+    }
+}
+
+/// The existing folders that match a place, highest version first.
+fn expand(place: &str) -> Vec<PathBuf> {
+    let Some((before, after)) = place.split_once("/*") else {
+        return Some(user_path(place)).filter(|folder| folder.is_dir()).into_iter().collect();
+    };
+    let mut versions: Vec<_> = user_path(before).read_dir().into_iter().flatten().flatten().collect();
+    versions.sort_by_cached_key(|entry| {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        Reverse(
+            name.split(|c: char| !c.is_ascii_digit()).filter_map(|number| number.parse().ok()).collect::<Vec<u64>>(),
+        )
+    });
+    versions
+        .iter()
+        .map(|entry| entry.path().join(after.trim_start_matches('/')))
+        .filter(|folder| folder.is_dir())
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn version_folders_come_newest_first_and_relative_entries_never() {
+        let root = tempfile::tempdir().unwrap();
+        let bin = |version: &str| root.path().join(version).join("bin");
+        ["v9.1.0", "v22.2.0", "v22.10.0"].iter().for_each(|version| std::fs::create_dir_all(bin(version)).unwrap());
+        let path = env::join_paths([Path::new("."), root.path()]).unwrap();
+        let search = Search::new(&[format!("{}/*/bin", root.path().display())], Some(path), &[]);
+        assert_eq!(search.folders[..4], [bin("v22.10.0"), bin("v22.2.0"), bin("v9.1.0"), root.path().into()]);
+    }
+}

@@ -1,0 +1,18 @@
+//! DSH's vocabulary: requests, chunks and failures. Knows no CLI and does no I/O.
+
+mod assembler;
+mod chunk;
+mod classify;
+mod failure;
+pub mod json;
+mod message;
+mod model;
+mod request;
+mod stop;
+
+pub use assembler::{Assembler, Event, MAX_ANSWER_BYTES};
+pub use chunk::{Chunk, FinishReason, Usage, WholeBlock};
+pub use failure::{Code, Failure};
+pub use message::{Block, Image, Message, Role, ToolCall, ToolResult, runs, tool_results};
+pub use model::{Model, ModelInfo};
+pub use request::{Options, Request, Tool};

@@ -1,0 +1,105 @@
+//! The content of each session's last request, so that the next one need send only what is new.
+
+use std::{collections::VecDeque, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use super::wire::{Entry, MAX_MESSAGES, StreamParams, WireError};
+use crate::{
+    seam::{Message, Request, Tool},
+    timer::{self, Timer},
+};
+
+pub const MAX_HELD_SESSIONS: usize = 64;
+
+struct Content {
+    session: String,
+    request_id: Value,
+    system: Arc<str>,
+    tools: Arc<[Tool]>,
+    messages: Vec<Arc<Message>>,
+    _expiry: Timer,
+}
+
+/// Anything here can be dropped: the shim then sends the full form.
+#[derive(Clone, Default)]
+pub struct Held(Arc<Mutex<VecDeque<Content>>>);
+
+impl Held {
+    /// The whole request that `params` stand for. If they ask for it, it is held for `idle`.
+    pub fn expand(&self, id: &Value, params: StreamParams, idle: Duration) -> Result<Request, WireError> {
+        let mut held = self.0.lock();
+        let session = params.options.session_id.clone();
+        let is_base = |content: &&Content| {
+            Some(&content.session) == session.as_ref() && Some(&content.request_id) == params.base.as_ref()
+        };
+        let base = params.base.as_ref().map(|_| held.iter().find(is_base).ok_or(WireError::NotHeld)).transpose()?;
+
+        let mut messages = Vec::new();
+        for entry in params.messages {
+            match entry {
+                Entry::Message(message) => messages.push(message),
+                Entry::Held(range) => messages
+                    .extend_from_slice(base.and_then(|base| base.messages.get(range)).ok_or(WireError::NotHeld)?),
+            }
+            if messages.len() > MAX_MESSAGES {
+                return Err(WireError::Limit(format!("{MAX_MESSAGES} messages")));
+            }
+        }
+        let system = params.system.or_else(|| base.map(|base| base.system.clone())).unwrap_or_default();
+        let tools = params.tools.or_else(|| base.map(|base| base.tools.clone())).unwrap_or_default();
+        let request = Request::new(params.options, system.clone(), tools.clone(), &messages)?;
+
+        if let Some(session) = session.filter(|_| params.hold == Some(true)) {
+            held.retain(|content| content.session != session);
+            held.truncate(MAX_HELD_SESSIONS - 1);
+            let (this, expired) = (self.clone(), session.clone());
+            let _expiry = timer::after(idle, move || this.forget(&expired));
+            held.push_front(Content { session, request_id: id.clone(), system, tools, messages, _expiry });
+        }
+        Ok(request)
+    }
+
+    pub fn forget(&self, session: &str) {
+        self.0.lock().retain(|content| content.session != session);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn expand(held: &Held, id: u32, mut params: Value) -> Result<Request, WireError> {
+        ["provider", "model", "sessionId"].iter().for_each(|&key| params[key] = key.into());
+        held.expand(&id.into(), serde_json::from_value(params).unwrap(), Duration::from_secs(1))
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_short_form_shares_what_is_held_until_it_expires() {
+        let held = Held::default();
+        let say = |text| json!({"role": "user", "content": text});
+        let first = expand(
+            &held,
+            1,
+            json!({"hold": true, "system": "s", "tools": [{"name": "t"}], "messages": [say("a"), say("b")]}),
+        )
+        .unwrap();
+        let short = json!({"base": 1, "messages": [say("c"), {"held": [1, 2]}]});
+        let second = expand(&held, 2, short.clone()).unwrap();
+        assert_eq!((&*second.system, second.tools.len(), second.messages[0].text()), ("s", 1, "c".into()));
+        assert!(Arc::ptr_eq(&second.messages[1], &first.messages[1]));
+
+        for wrong in [
+            json!({"base": 2, "messages": []}),
+            json!({"base": 1, "messages": [{"held": [1, 3]}]}),
+            json!({"messages": [{"held": [0, 1]}]}),
+        ] {
+            assert!(matches!(expand(&held, 3, wrong), Err(WireError::NotHeld)));
+        }
+        tokio::time::sleep(Duration::from_secs(2)).await;
+        assert!(matches!(expand(&held, 4, short), Err(WireError::NotHeld)));
+    }
+}

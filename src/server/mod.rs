@@ -1,0 +1,245 @@
+//! The JSON-RPC loop on stdio. Knows no CLI.
+
+#[cfg(test)]
+mod generate;
+mod held;
+mod wire;
+
+use std::{collections::HashMap, sync::Arc};
+
+use serde::Deserialize;
+use serde_json::{Value, json, value::RawValue};
+use tokio::{
+    io::{AsyncRead, AsyncWrite, AsyncWriteExt},
+    sync::mpsc,
+    task::{self, JoinSet},
+};
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+
+use self::{held::Held, wire::*};
+use crate::{
+    adapter::{Backend, Routes, Sink},
+    config::{self, LogKeys},
+    logging,
+    process::{LineError, Lines},
+    seam::{Chunk, Code, Failure, ModelInfo, Request},
+    session::Manager,
+};
+
+/// Lines that may wait for the client to read them. When it is full, requests are not read and deltas are merged.
+const OUTPUT_QUEUE: usize = 64;
+
+struct Server {
+    backends: &'static [&'static Backend],
+    /// Made by `initialize`, or with the default config by the first request that needs it.
+    manager: Option<(Arc<Manager>, AbortOnDropHandle<()>)>,
+    shook_hands: bool,
+    held: Held,
+    output: mpsc::Sender<String>,
+    tasks: JoinSet<()>,
+    open: HashMap<task::Id, (Value, CancellationToken)>,
+}
+
+/// Serves until `input` ends or `output` breaks.
+///
+/// After a handshake, the end of input means that DSH has gone, so open requests are dropped. Without one, a person has
+/// piped a line in and waits for its answer.
+pub async fn serve(
+    backends: &'static [&'static Backend],
+    input: impl AsyncRead + Unpin,
+    output: impl AsyncWrite + Unpin,
+) {
+    let (sender, queue) = mpsc::channel(OUTPUT_QUEUE);
+    let server = Server {
+        backends,
+        manager: None,
+        shook_hands: false,
+        held: Held::default(),
+        output: sender,
+        tasks: JoinSet::new(),
+        open: HashMap::new(),
+    };
+    let mut writing = std::pin::pin!(write(queue, output));
+    tokio::select! {
+        biased;
+        patient = server.read(input) => {
+            let limit = std::time::Duration::from_millis(if patient { 60_000 } else { 200 });
+            let _ = tokio::time::timeout(limit, writing).await;
+        }
+        _ = &mut writing => {}
+    }
+}
+
+async fn write(mut queue: mpsc::Receiver<String>, mut output: impl AsyncWrite + Unpin) -> std::io::Result<()> {
+    let mut lines = Vec::new();
+    while queue.recv_many(&mut lines, OUTPUT_QUEUE).await > 0 {
+        output.write_all(std::mem::take(&mut lines).concat().as_bytes()).await?;
+        output.flush().await?;
+    }
+    Ok(())
+}
+
+impl Server {
+    /// Returns whether the client still waits for output.
+    async fn read(mut self, input: impl AsyncRead + Unpin) -> bool {
+        let (mut lines, mut reading) = (Lines::new(input, MAX_LINE_BYTES), true);
+        while reading || !(self.shook_hands || self.tasks.is_empty()) {
+            let reply = tokio::select! {
+                biased;
+                Some(done) = self.tasks.join_next_with_id() => self.retire(done),
+                line = lines.next(), if reading => match line {
+                    Ok(Some(line)) => self.receive(&line),
+                    Err(LineError::TooLong(limit)) => Some(response(&Value::Null, Err(WireError::Limit(format!("{limit} bytes a line"))))),
+                    Ok(None) | Err(LineError::Io(_)) => {
+                        reading = false;
+                        None
+                    }
+                },
+            };
+            if let Some(reply) = reply {
+                let _ = self.output.send(reply).await;
+            }
+        }
+        !self.shook_hands
+    }
+
+    /// A task answers its own request, unless it panics.
+    fn retire(&mut self, done: Result<(task::Id, ()), task::JoinError>) -> Option<String> {
+        let (id, _) = self.open.remove(&done.as_ref().map_or_else(task::JoinError::id, |(task, ())| *task))?;
+        let bug = Failure::new(Code::Transport, "dsh-llmd ran into a bug. Try again, and please report it.");
+        done.is_err().then(|| response(&id, Err(bug.into())))
+    }
+
+    /// The reply, if there is one that is due at once.
+    fn receive(&mut self, line: &str) -> Option<String> {
+        match serde_json::from_str::<Incoming>(line) {
+            Err(error) => Some(response(&Value::Null, Err(WireError::Parse(describe(&error))))),
+            Ok(Incoming { id, method, params }) => {
+                let outcome = self.dispatch(id.clone().unwrap_or_default(), &method, params).transpose()?;
+                // A typed request that lacks its id still deserves to hear what is wrong with it.
+                (id.is_some() || outcome.is_err() || !self.shook_hands)
+                    .then(|| response(&id.unwrap_or_default(), outcome))
+            }
+        }
+    }
+
+    /// The result, or `None` if a task will send it.
+    fn dispatch(&mut self, id: Value, method: &str, params: Option<&RawValue>) -> Result<Option<Value>, WireError> {
+        match method {
+            "initialize" => return self.initialize(parse(params)?).map(Some),
+            "listProviders" => {
+                return Ok(Some(json!(
+                    self.manager().routes.backends().flat_map(|backend| backend.routes).collect::<Vec<_>>()
+                )));
+            }
+            "status" => return Ok(Some(json!(self.manager().status()))),
+            "listModels" => {
+                let (ListModelsParams { provider }, manager) = (parse(params)?, self.manager());
+                return self.spawn(id, |_| async move {
+                    Ok(json!(
+                        manager.routes.list(&provider).await?.into_iter().map(ModelInfo::from).collect::<Vec<_>>()
+                    ))
+                });
+            }
+            "resolveModel" => {
+                let (ResolveModelParams { provider, model }, manager) = (parse(params)?, self.manager());
+                return self.spawn(id, |_| async move {
+                    Ok(json!(ModelInfo::from(manager.routes.describe(&provider, &model).await)))
+                });
+            }
+            "stream" => {
+                let (manager, output) = (self.manager(), self.output.clone());
+                let request = self.held.expand(&id, parse(params)?, manager.routes.config.shared.idle_timeout())?;
+                return self.spawn(id.clone(), |cancel| stream(manager, id, request, cancel, output));
+            }
+            "cancel" => {
+                let CancelParams { id } = parse(params)?;
+                self.open.values().filter(|(open, _)| *open == id).for_each(|(_, cancel)| cancel.cancel());
+            }
+            "turnEnded" => self.manager().turn_ended(&parse::<SessionParams>(params)?.session_id),
+            "sessionEnded" => {
+                let SessionParams { session_id } = parse(params)?;
+                self.held.forget(&session_id);
+                self.manager().session_ended(&session_id);
+            }
+            _ => return Err(WireError::UnknownMethod(Failure::quote(method))),
+        }
+        Ok(Some(Value::Null))
+    }
+
+    fn initialize(&mut self, params: InitializeParams) -> Result<Value, WireError> {
+        if self.manager.is_some() {
+            return Err(WireError::Order("`initialize` has to be the first request, and can be sent only once."));
+        }
+        if params.protocol_version != PROTOCOL_VERSION {
+            return Err(WireError::Version(params.protocol_version));
+        }
+        self.shook_hands = true;
+        self.start(params.config, logging::to_files);
+        Ok(json!({ "protocolVersion": PROTOCOL_VERSION, "version": env!("CARGO_PKG_VERSION") }))
+    }
+
+    fn manager(&mut self) -> Arc<Manager> {
+        match &self.manager {
+            Some((manager, _)) => manager.clone(),
+            None => self.start(Value::Null, logging::to_stderr),
+        }
+    }
+
+    fn start(&mut self, row: Value, start_logging: fn(&LogKeys)) -> Arc<Manager> {
+        let routes = Routes::new(self.backends, row, config::cache_dir());
+        start_logging(&routes.config.log);
+        let (changed, output) = (routes.models_changed.clone(), self.output.clone());
+        let announcer = tokio::spawn(async move {
+            loop {
+                changed.notified().await;
+                let _ = output.send(notification("modelsChanged", &json!({}))).await;
+            }
+        });
+        self.manager.insert((Arc::new(Manager::new(routes)), AbortOnDropHandle::new(announcer))).0.clone()
+    }
+
+    fn spawn<F>(&mut self, id: Value, work: impl FnOnce(CancellationToken) -> F) -> Result<Option<Value>, WireError>
+    where
+        F: Future<Output = Result<Value, WireError>> + Send + 'static,
+    {
+        if self.open.len() >= MAX_OPEN_REQUESTS {
+            return Err(WireError::Limit(format!("{MAX_OPEN_REQUESTS} open requests")));
+        }
+        let (cancel, output, reply_to) = (CancellationToken::new(), self.output.clone(), id.clone());
+        let work = work(cancel.clone());
+        let task = self.tasks.spawn(async move { drop(output.send(response(&reply_to, work.await)).await) });
+        self.open.insert(task.id(), (id, cancel));
+        Ok(None)
+    }
+}
+
+fn parse<'a, T: Deserialize<'a>>(params: Option<&'a RawValue>) -> Result<T, WireError> {
+    serde_json::from_str(params.map_or("{}", RawValue::get)).map_err(|error| WireError::Params(describe(&error)))
+}
+
+async fn stream(
+    manager: Arc<Manager>,
+    id: Value,
+    request: Request,
+    cancel: CancellationToken,
+    output: mpsc::Sender<String>,
+) -> Result<Value, WireError> {
+    let request = Arc::new(request);
+    let sink = Sink::new(request.clone());
+    let forward = async {
+        loop {
+            sink.readable().await;
+            // Take the chunks only once there is room, so that all that waited goes as one line.
+            let Ok(room) = output.reserve().await else { return };
+            let chunks = sink.take();
+            let over = matches!(chunks.last(), Some(Chunk::Finish { .. }));
+            room.send(notification("chunks", &ChunksParams { id: id.clone(), chunks }));
+            if over {
+                return;
+            }
+        }
+    };
+    tokio::join!(biased; manager.run(request, sink.clone(), cancel), forward);
+    Ok(Value::Null)
+}

@@ -1,0 +1,207 @@
+//! Runs each step on a warm session where the planner allows it, else on a new one.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use serde::Serialize;
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep, timeout},
+};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Reason,
+    planner::{Seen, plan},
+    pool::Pool,
+};
+use crate::{
+    adapter::{Driver, Ending, Routes, Session, Sink, Step},
+    seam::{Code, Failure, FinishReason, Request, Role},
+    timer::{self, Timer},
+};
+
+pub struct Manager {
+    pub routes: Routes,
+    pool: Arc<Mutex<Pool<Warm>>>,
+    counts: Mutex<Counts>,
+    /// How many conversations are opening a session.
+    opening: watch::Sender<usize>,
+}
+
+struct Warm {
+    session: Box<dyn Session>,
+    seen: Seen,
+    _expiry: Option<Timer>,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+struct Counts {
+    continued: u64,
+    rebuilt: BTreeMap<Reason, u64>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Status {
+    streaming: usize,
+    parked: usize,
+    idle: usize,
+    #[serde(flatten)]
+    steps: Counts,
+}
+
+/// What a step got as far as, for the bookkeeping after it.
+#[derive(Default)]
+struct Progress {
+    /// The backend and its session limit, once the pool counts the step as streaming.
+    slot: Option<(&'static str, usize)>,
+    rebuilt: Option<Reason>,
+    continued: bool,
+}
+
+impl Manager {
+    pub fn new(routes: Routes) -> Self {
+        let pool = Arc::new(Mutex::new(Pool::new(routes.config.max_sessions())));
+        Self { routes, pool, counts: Mutex::default(), opening: watch::Sender::new(0) }
+    }
+
+    /// Runs one step into `sink`, and always finishes it.
+    pub async fn run(&self, request: Arc<Request>, sink: Arc<Sink>, cancel: CancellationToken) {
+        let (began, stall, mut progress) =
+            (Instant::now(), self.routes.config.shared.stall_timeout(), Progress::default());
+        let outcome = tokio::select! {
+            biased;
+            () = cancel.cancelled() => Err(Failure::new(Code::Aborted, "The request was cancelled.")),
+            outcome = self.step(&request, &sink, &mut progress) => outcome.map(|(session, ending)| (Some(session), ending)),
+            () = sink.cut() => Ok((None, Ending::Spent)),
+            () = sink.stalled(stall) => {
+                let message = format!("The CLI was silent for {stall:?} and was stopped. Try again, or raise `stallTimeoutSeconds`.");
+                Err(Failure::new(Code::Timeout, message))
+            }
+        };
+        let (session, outcome) = match outcome {
+            // After a cut, the CLI has seen more of the answer than DSH has.
+            Ok((session, ending)) => {
+                (session.filter(|_| !sink.is_cut()).map(|session| (session, ending)), Ok(ending == Ending::MaxTokens))
+            }
+            Err(failure) => (None, Err(failure)),
+        };
+        // Nothing awaits from here on, so the session is back in the pool before DSH can hear of the finish.
+        let (finish, answer, usage) = sink.finish(outcome);
+        if let Some((id, (backend, limit))) = request.conversation().zip(progress.slot) {
+            let kept = match (&finish, session) {
+                (FinishReason::Stop | FinishReason::ToolCalls, Some((session, Ending::Warm))) => {
+                    let seen = Seen { request: request.clone(), answer };
+                    let parked = seen.is_parked();
+                    // A parked session waits on DSH, perhaps on a person, so no clock runs for it.
+                    Ok((Warm { session, seen, _expiry: (!parked).then(|| self.expire_later(id)) }, parked))
+                }
+                (FinishReason::Stop | FinishReason::ToolCalls, Some(_)) => Err(Reason::Stateless),
+                (FinishReason::Aborted { .. }, ..) => Err(Reason::Aborted),
+                _ => Err(Reason::Failed),
+            };
+            self.pool.lock().end(id, backend, limit, kept);
+        }
+
+        let mut counts = self.counts.lock();
+        counts.continued += u64::from(progress.continued);
+        progress.rebuilt.inspect(|reason| *counts.rebuilt.entry(*reason).or_default() += 1);
+        let failed = match &finish {
+            FinishReason::Error { failure } | FinishReason::Aborted { failure } => Some(failure.code),
+            _ => None,
+        };
+        tracing::info!(
+            route = request.options.provider,
+            model = request.options.model,
+            rebuilt = progress.rebuilt.map(tracing::field::debug),
+            failed = failed.map(tracing::field::debug),
+            input = usage.input_tokens,
+            cache_read = usage.cache_read_tokens,
+            cache_write = usage.cache_write_tokens,
+            output = usage.output_tokens,
+            ms = began.elapsed().as_millis() as u64,
+            "step"
+        );
+    }
+
+    async fn step(
+        &self,
+        request: &Arc<Request>,
+        sink: &Arc<Sink>,
+        progress: &mut Progress,
+    ) -> Result<(Box<dyn Session>, Ending), Failure> {
+        let (driver, model) = self.routes.resolve(&request.options.provider, &request.options.model, true).await?;
+        let step = Step { request: request.clone(), model, names: driver.adapter.name_rules(), sink: sink.clone() };
+        let mut session = match self.resume(driver, &step, progress).await {
+            Ok(session) => {
+                progress.continued = true;
+                session
+            }
+            Err(reason) => {
+                progress.rebuilt = Some(reason);
+                self.open(driver, &step).await?
+            }
+        };
+        let ending = session.answer(&step).await?;
+        Ok((session, ending))
+    }
+
+    async fn resume(&self, driver: &Driver, step: &Step, progress: &mut Progress) -> Result<Box<dyn Session>, Reason> {
+        let (request, section) = (&step.request, &driver.launcher.section);
+        let id = request.conversation().ok_or(Reason::Side)?;
+        let limit = section.common.max_sessions.map_or(usize::MAX, |limit| limit.get() as usize);
+        progress.slot = Some((section.name, limit));
+        let found = self.pool.lock().begin(id, section.name, limit);
+        let has_history = || request.messages.iter().any(|message| message.role == Role::Assistant);
+        let Warm { mut session, seen, .. } =
+            found.map_err(|ended| ended.unwrap_or(if has_history() { Reason::Resumed } else { Reason::New }))?;
+        session.resume(step, plan(&seen, request)?).await?;
+        Ok(session)
+    }
+
+    /// DSH asks for a title in the same millisecond as for the first answer. Nobody waits for the title, so it leaves
+    /// the first spare process and the processor to the answer.
+    async fn open(&self, driver: &Driver, step: &Step) -> Result<Box<dyn Session>, Failure> {
+        struct Opening<'a>(&'a watch::Sender<usize>);
+        impl Drop for Opening<'_> {
+            fn drop(&mut self) {
+                self.0.send_modify(|count| *count -= 1);
+            }
+        }
+        if step.request.is_title() {
+            sleep(Duration::from_millis(2)).await;
+            let _ = timeout(Duration::from_secs(5), self.opening.subscribe().wait_for(|&count| count == 0)).await;
+            return driver.adapter.open(step).await;
+        }
+        self.opening.send_modify(|count| *count += 1);
+        let _opening = Opening(&self.opening);
+        driver.adapter.open(step).await
+    }
+
+    fn expire_later(&self, id: &str) -> Timer {
+        let (pool, id) = (Arc::downgrade(&self.pool), id.to_owned());
+        timer::after(self.routes.config.shared.idle_timeout(), move || {
+            pool.upgrade().inspect(|pool| pool.lock().release(&id, Reason::Expired, |_| true));
+        })
+    }
+
+    /// The turn is over, so calls that are still waiting will get no results.
+    pub fn turn_ended(&self, id: &str) {
+        self.pool.lock().release(id, Reason::Aborted, |entry| entry.parked);
+    }
+
+    pub fn session_ended(&self, id: &str) {
+        self.pool.lock().release(id, Reason::Resumed, |_| true);
+    }
+
+    pub fn status(&self) -> Status {
+        let pool = self.pool.lock();
+        let parked = pool.resting().iter().filter(|entry| entry.parked).count();
+        Status {
+            streaming: pool.streaming(),
+            parked,
+            idle: pool.resting().len() - parked,
+            steps: self.counts.lock().clone(),
+        }
+    }
+}

@@ -1,0 +1,15 @@
+//! One-shot timers, so that an idle daemon never polls.
+
+use std::time::Duration;
+
+use tokio_util::task::AbortOnDropHandle;
+
+/// Dropping it cancels the action.
+pub type Timer = AbortOnDropHandle<()>;
+
+pub fn after(delay: Duration, action: impl FnOnce() + Send + 'static) -> Timer {
+    AbortOnDropHandle::new(tokio::spawn(async move {
+        tokio::time::sleep(delay).await;
+        action();
+    }))
+}
