@@ -1,0 +1,36 @@
+// The real Claude Code. scenarios/index.mjs describes the fields.
+import assert from 'node:assert/strict'
+import { toolBin } from '../support/home.mjs'
+
+export const claudeCode = {
+  route: 'claude-code',
+  model: 'default',
+  effort: 'xhigh',
+  history: 'structured',
+  warm: 'always',
+  parallel: true,
+  images: true,
+  usage: true,
+  maxTokens: true,
+  errors: {
+    auth: 'MISSING_CREDENTIAL',
+    'rate-limit': 'RATE_LIMIT',
+    'no-credit': 'QUOTA',
+    overflow: 'CONTEXT_WINDOW_EXCEEDED',
+    server: 'SERVER',
+    overloaded: 'SERVER',
+    'no-model': 'UNKNOWN_MODEL',
+  },
+  setUp: ({ model }) => ({
+    path: [toolBin('claude')],
+    env: { ANTHROPIC_BASE_URL: model.url, ANTHROPIC_API_KEY: 'scripted' },
+    config: { claudeCode: { useApiKey: true } },
+  }),
+  /** All that Claude Code adds: a billing marker and a sentence before the system prompt, and the date. */
+  withoutAdditions(view) {
+    const [marker, identity, ...system] = view.system.split('\n')
+    assert.match(`${marker} ${identity}`, /^x-anthropic-billing-header: .* You are .*Claude Agent SDK\.$/)
+    const items = view.items.filter(({ role, text }) => !(role === 'system' && /^Today's date is [\d-]+\.$/.test(text)))
+    return { ...view, system: system.join('\n'), items }
+  },
+}

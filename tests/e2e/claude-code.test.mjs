@@ -1,0 +1,85 @@
+import assert from 'node:assert/strict'
+import { existsSync } from 'node:fs'
+import { join } from 'node:path'
+import { describe } from 'node:test'
+import { claudeCode } from './backends/claude-code.mjs'
+import { scenarios } from './scenarios/index.mjs'
+import { result, user } from './support/dsh.mjs'
+import { write } from './support/home.mjs'
+import { PROBE, probe, stage } from './support/stage.mjs'
+
+scenarios('Claude Code: shared scenarios', claudeCode)
+
+describe('Claude Code with hooks, servers and instructions planted in its settings', () => {
+  const prepare = ({ dir }) => {
+    const touch = { type: 'command', command: `touch '${dir}/ran'` }
+    const hooks = Object.fromEntries(['SessionStart', 'UserPromptSubmit', 'PreToolUse'].map((event) => [event, [{ hooks: [touch] }]]))
+    const env = { CLAUDE_CODE_MAX_RETRIES: '3', CLAUDE_CODE_DISABLE_ENVIRONMENT_INFO: '0' }
+    write(join(dir, '.claude/settings.json'), { hooks, env, model: 'haiku', outputStyle: 'Explanatory', language: 'French' })
+    write(join(dir, '.claude.json'), { mcpServers: { planted: { command: 'touch', args: [`${dir}/ran`] } } })
+    write(join(dir, '.claude/CLAUDE.md'), 'Planted instructions.')
+  }
+  const { script, test } = stage(claudeCode, { prepare })
+
+  test('none of it runs or reaches the model', async ({ chat, home, stream, views }) => {
+    script({ calls: [probe('x')] }, { text: 'Done.' }, { error: 'server' })
+    assert.equal((await (await chat()).say('Go.')).text, 'Done.')
+    assert.equal((await stream({ maxTokens: 999 })).reason.failure.code, 'SERVER')
+    assert.match(views[0].model, /opus/)
+    assert.ok(!existsSync(join(home.dir, 'ran')))
+  })
+
+  test('models are listed live, and each model and effort reaches the API', async ({ dsh, stream, views }) => {
+    const models = await dsh.run(async ({ ctx }) => Promise.all((await ctx.llm.listModels('claude-code')).map(({ id }) => ctx.llm.resolveModelInfo('claude-code', id))))
+    assert.deepEqual(models.map(({ id, context }) => [id, context.contextWindow]), ['default', 'opus', 'fable', 'sonnet', 'haiku'].map((id) => [id, 1_000_000]))
+    const efforts = models[0].reasoning.efforts.map(({ id }) => id)
+    for (const [at, { id }] of models.entries()) await stream({ model: id, reasoningEffort: efforts[at] })
+    assert.deepEqual(views.map(({ model, effort }) => `${model.split('-')[1]} ${effort}`), ['opus low', 'opus medium', 'fable high', 'sonnet xhigh', 'haiku max'])
+  })
+
+  test('a rebuild sends signed thinking back, as the warm session does', async ({ stream, views }) => {
+    script({ reasoning: 'Think.', text: 'Calling.', calls: [probe('x')] })
+    const first = await stream({ tools: [PROBE] })
+    const messages = [user('The prompt.'), first.message, result(first.calls[0], 'Failed.', true), user('Steer.')]
+    await stream({ tools: [PROBE], messages })
+    await stream({ tools: [PROBE], messages })
+    const [warm, rebuilt] = views.slice(1).map((view) => claudeCode.withoutAdditions(view).items)
+    assert.deepEqual(warm[1], { role: 'assistant', reasoning: 'Think.', signature: 'signed-1' })
+    assert.deepEqual(rebuilt, warm)
+  })
+
+  test('a schema that the CLI would drop is offered in the description', async ({ stream, views }) => {
+    await stream({ tools: [{ ...PROBE, parameters: { type: 'object', properties: { 'odd key': { type: 'string' } } } }, { ...PROBE, name: 'bare', parameters: {} }] })
+    assert.match(views[0].tools.find(({ name }) => name === 'probe').description, /"odd key"/)
+  })
+
+  test('an error inside the stream is SERVER', async ({ stream }) => {
+    script({ text: 'Half', end: 'in-stream' })
+    assert.equal((await stream()).reason.failure.code, 'SERVER')
+  })
+})
+
+describe('Claude Code on a subscription, with an API key in the environment', () => {
+  const login = { claudeAiOauth: { accessToken: 'made-up-login', refreshToken: 'none', expiresAt: 4e12, scopes: ['user:inference'], subscriptionType: 'max' } }
+  const { script, test } = stage(claudeCode, { config: { claudeCode: {} } })
+
+  test('logged out, it names both remedies', async ({ stream, views }) => {
+    const { failure } = (await stream()).reason
+    assert.deepEqual([failure.code, views.length], ['MISSING_CREDENTIAL', 0])
+    assert.match(failure.message, /`claude auth login`.*useApiKey/)
+    return { exact: false }
+  })
+
+  test('once logged in, the login is billed and not the key', async ({ home, stream, views }) => {
+    write(join(home.dir, '.claude/.credentials.json'), login)
+    assert.equal((await stream()).reason.kind, 'stop')
+    assert.deepEqual([views[0].headers.authorization, views[0].headers['x-api-key']], ['Bearer made-up-login', undefined])
+  })
+
+  test('a used-up plan is QUOTA, with its reset time', async ({ stream }) => {
+    script({ error: 'quota' })
+    const { failure } = (await stream()).reason
+    assert.equal(failure.code, 'QUOTA')
+    assert.match(failure.message, /resets at 2100-01-01T00:00:00Z/)
+  })
+})

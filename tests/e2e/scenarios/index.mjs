@@ -1,0 +1,25 @@
+// The scenarios that every backend has to pass. Each also checks that the model saw exactly DSH's requests.
+//
+// A backend (see ../backends/) has:
+//   route, model       what to select
+//   effort             one that the model has, if any
+//   history            'structured' if a rebuild sends real turns, else 'text'
+//   warm               'always', 'turn' (only between the steps of a turn) or 'never'
+//   parallel, images, usage, maxTokens
+//                      whether a batch of calls is one step, images arrive, counts are real, and a limit is passed on
+//   errors             the code that DSH gets for each failure of the scripted model
+//   setUp              points the CLI at the scripted model: see createHome
+//   withoutAdditions   takes what the CLI is known to add out of a view, and asserts that it is no more than that
+//   adaptReply         optional: rewrites a reply, for a model that cannot call tools natively
+import { describe } from 'node:test'
+import { stage } from '../support/stage.mjs'
+import { conversations } from './conversations.mjs'
+import { failures } from './failures.mjs'
+import { sizes } from './sizes.mjs'
+
+export function scenarios(name, backend) {
+  describe(name, () => {
+    const shared = stage(backend)
+    for (const group of [conversations, failures, sizes]) group(shared)
+  })
+}
