@@ -1,6 +1,6 @@
 // The daemon's process, and JSON-RPC over its stdio.
 import { spawn } from 'node:child_process'
-import { fileURLToPath } from 'node:url'
+import { binary } from './binary.js'
 import { MAX_LINE_BYTES, PROTOCOL_VERSION } from './constants.js'
 
 /** @import { Socket } from 'node:net' */
@@ -14,11 +14,6 @@ export class DaemonError extends Error {
     this.code = code
     this.rpcCode = rpcCode
   }
-}
-
-function binary() {
-  const name = process.platform === 'win32' ? 'dsh-llmd.exe' : 'dsh-llmd'
-  return process.env.DSH_LLMD_BIN?.trim() || fileURLToPath(new URL(`bin/${name}`, import.meta.url))
 }
 
 /** One run of the daemon. Once it has ended, every call fails and the caller starts another. */

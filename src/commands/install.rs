@@ -10,10 +10,11 @@ use xxhash_rust::xxh3::Xxh3;
 
 use crate::{config::user_path, process::Search};
 
-const SHIM: [(&str, &str); 6] = [
+const SHIM: [(&str, &str); 7] = [
     ("package.json", include_str!("../../shim/package.json")),
     ("cordis.patch.yml", include_str!("../../shim/cordis.patch.yml")),
     ("index.js", include_str!("../../shim/index.js")),
+    ("binary.js", include_str!("../../shim/binary.js")),
     ("daemon.js", include_str!("../../shim/daemon.js")),
     ("requests.js", include_str!("../../shim/requests.js")),
     ("constants.js", include_str!("../../shim/constants.js")),
