@@ -97,6 +97,8 @@ export class Daemon {
   #receive({ id, method, params, result, error }) {
     if (method === 'chunks') return this.#pending.get(params.id)?.chunks?.(params.chunks)
     if (method === 'modelsChanged') return this.modelsChanged()
+    // The daemon could not read a line far enough to say whose it was. Ending it fails them all, rather than hang one.
+    if (error && id === null) return this.#end(new DaemonError('TRANSPORT', error.message))
     if (error) this.#pending.get(id)?.reject(new DaemonError(error.data.code, error.message, error.code))
     else this.#pending.get(id)?.resolve(result)
     this.#pending.delete(id)

@@ -2,11 +2,19 @@
 
 use std::sync::Arc;
 
-use proptest::test_runner::{Config, RngSeed};
+use proptest::{
+    prelude::*,
+    sample::{Index, select},
+    test_runner::{Config, RngSeed},
+};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::seam::{Message, Options, Request, Tool};
+use crate::{
+    adapter::{Sink, Step},
+    seam::{Message, Model, Options, Request, Tool},
+    tools::NameRules,
+};
 
 /// A fixed seed, unless `PROPTEST_RNG_SEED` gives another. `PROPTEST_CASES` makes a run longer.
 pub fn seeded() -> Config {
@@ -24,4 +32,43 @@ pub fn request(mut host: Value) -> Request {
     let messages = Vec::<Arc<Message>>::deserialize(&host["messages"]).unwrap();
     let system = host["system"].as_str().unwrap_or_default();
     Request::new(Options::deserialize(&host).unwrap(), system.into(), tools.into(), &messages).unwrap()
+}
+
+/// A step of one prompt that offers the tool `probe`.
+pub fn step() -> Step {
+    let request =
+        Arc::new(request(json!({"tools": [{"name": "probe"}], "messages": [{"role": "user", "content": "hi"}]})));
+    Step { sink: Sink::new(request.clone()), request, model: Model::default(), names: NameRules::PLAIN }
+}
+
+/// Sequences of `frames` in any order, with values anywhere in them replaced by values of other types.
+pub fn mangled(frames: Vec<Value>) -> impl Strategy<Value = Vec<Value>> {
+    fn replace(value: &mut Value, path: &[Index], odd: &Value) {
+        let mut children: Vec<&mut Value> = match value {
+            Value::Object(fields) => fields.values_mut().collect(),
+            Value::Array(items) => items.iter_mut().collect(),
+            _ => Vec::new(),
+        };
+        match path.split_first().filter(|_| !children.is_empty()) {
+            Some((child, rest)) => replace(children.swap_remove(child.index(children.len())), rest, odd),
+            None => *value = odd.clone(),
+        }
+    }
+    let odd = select(vec![
+        json!(null),
+        json!(true),
+        json!(-1),
+        json!(u64::MAX),
+        json!(1e300),
+        json!(""),
+        json!("é"),
+        json!([[]]),
+        json!({}),
+    ]);
+    let change = prop::option::of((prop::collection::vec(any::<Index>(), 0..6), odd));
+    let frame = (select(frames), change).prop_map(|(mut frame, change)| {
+        change.inspect(|(path, odd)| replace(&mut frame, path, odd));
+        frame
+    });
+    prop::collection::vec(frame, 0..24)
 }

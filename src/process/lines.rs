@@ -6,10 +6,15 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
 
 use crate::seam::json::repair_surrogates;
 
+/// A parsed value takes some 70 bytes, so a line of tiny ones would otherwise need many times its size in memory.
+const MAX_VALUES: usize = 4_000_000;
+
 #[derive(Debug, thiserror::Error)]
 pub enum LineError {
     #[error("a line is longer than the limit of {0} bytes")]
     TooLong(usize),
+    #[error("a line holds more than the limit of {MAX_VALUES} JSON values")]
+    TooDense,
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -50,6 +55,9 @@ impl<R: AsyncRead + Unpin> Lines<R> {
             }
             if newline.is_some() || at_end {
                 let line = decode(std::mem::take(&mut self.partial));
+                if line.as_ref().is_some_and(|line| line.len() > MAX_VALUES && count_values(line) > MAX_VALUES) {
+                    return Err(LineError::TooDense);
+                }
                 if line.is_some() || at_end {
                     return Ok(line);
                 }
@@ -66,6 +74,19 @@ fn decode(mut bytes: Vec<u8>) -> Option<String> {
     repair_surrogates(&mut bytes);
     let line = String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
     Some(line).filter(|line| !line.is_empty())
+}
+
+/// Counts the commas and opening brackets outside strings.
+fn count_values(json: &str) -> usize {
+    let (bytes, mut count, mut outside_from) = (json.as_bytes(), 0, Some(0));
+    let backslashes_before = |at: usize| bytes[..at].iter().rev().take_while(|&&byte| byte == b'\\').count();
+    for at in memchr::memchr_iter(b'"', bytes).filter(|&at| backslashes_before(at) % 2 == 0).chain([bytes.len()]) {
+        match outside_from.take() {
+            Some(from) => count += bytes[from..at].iter().filter(|byte| matches!(byte, b',' | b'[' | b'{')).count(),
+            None => outside_from = Some(at),
+        }
+    }
+    count
 }
 
 #[cfg(test)]
@@ -93,6 +114,11 @@ mod tests {
     fn lines_come_clean() {
         let bytes = b"\xef\xbb\xbfa\r\n\r\n\n\xe4\xb8\xad\xff\n\"\\ud83d\"\nfar too long for it\nlast";
         assert_eq!(read(bytes, 1, 10), ["a", "中\u{fffd}", "\"\\ufffd\"", "!", "last"]);
+    }
+
+    #[test]
+    fn punctuation_inside_strings_is_no_value() {
+        assert_eq!(count_values(r#"[",[\",{","\\",{}]"#), 4);
     }
 
     proptest! {

@@ -102,4 +102,27 @@ mod tests {
         tokio::time::sleep(Duration::from_secs(2)).await;
         assert!(matches!(expand(&held, 4, short), Err(WireError::NotHeld)));
     }
+
+    proptest::proptest! {
+        #![proptest_config(crate::testing::seeded())]
+
+        #[test]
+        fn mangled_params_are_refused_or_give_a_whole_request(lines in crate::testing::mangled(vec![
+            json!({"provider": "p", "model": "m", "sessionId": "s", "hold": true, "stop": ["x"], "tools": [{"name": "t", "parameters": {}}], "messages": [
+                {"role": "system", "content": "s"},
+                {"role": "assistant", "source": {"replayState": {"response": 1}}, "content": [{"type": "tool-call", "id": "c", "arguments": "{}"}]},
+                {"role": "tool", "toolCallId": "c", "content": [{"type": "image", "data": "AA==", "attachment": {"mediaType": "image/png"}}]},
+            ]}),
+            json!({"provider": "p", "model": "m", "sessionId": "s", "hold": true, "base": 1, "messages": [{"held": [1, 3]}, {"content": "x"}]}),
+        ])) {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+            let (_inside, held) = (runtime.enter(), Held::default());
+            for params in lines.iter().filter_map(|line| serde_json::from_str(&line.to_string()).ok()) {
+                if let Ok(request) = held.expand(&1.into(), params, Duration::from_secs(1)) {
+                    assert!(!request.messages.is_empty() && request.messages.iter().all(|message| !message.blocks.is_empty()));
+                    assert!(request.tools.iter().all(|tool| tool.schema().is_object()));
+                }
+            }
+        }
+    }
 }

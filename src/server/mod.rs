@@ -89,11 +89,11 @@ impl Server {
                 Some(done) = self.tasks.join_next_with_id() => self.retire(done),
                 line = lines.next(), if reading => match line {
                     Ok(Some(line)) => self.receive(&line),
-                    Err(LineError::TooLong(limit)) => Some(response(&Value::Null, Err(WireError::Limit(format!("{limit} bytes a line"))))),
-                    Ok(None) | Err(LineError::Io(_)) => {
+                                        Ok(None) | Err(LineError::Io(_)) => {
                         reading = false;
                         None
                     }
+                    Err(error) => Some(response(&Value::Null, Err(error.into()))),
                 },
             };
             if let Some(reply) = reply {

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json, value::RawValue};
 
-use crate::seam::{Chunk, Code, Failure, Message, Options, Tool};
+use crate::{
+    process::LineError,
+    seam::{Chunk, Code, Failure, Message, Options, Tool},
+};
 
 pub const PROTOCOL_VERSION: u32 = 1;
 /// Room for two messages with DSH's maximum of 20 images of 3.5 MiB.
@@ -111,6 +114,8 @@ pub enum WireError {
     Parse(String),
     #[error("The request is past the limit of {0}. Send less at a time.")]
     Limit(String),
+    #[error("The request is refused, as {0}. Send less at a time.")]
+    Line(#[from] LineError),
     #[error("There is no method {0:?}. See docs/protocol.md.")]
     UnknownMethod(String),
     #[error("The params are not valid: {0}. See docs/protocol.md.")]
@@ -131,7 +136,7 @@ impl WireError {
     fn to_json(&self) -> Value {
         let (code, host_code) = match self {
             Self::Parse(_) => (-32700, Code::InvalidRequest),
-            Self::Limit(_) | Self::Order(_) => (-32600, Code::InvalidRequest),
+            Self::Limit(_) | Self::Line(_) | Self::Order(_) => (-32600, Code::InvalidRequest),
             Self::UnknownMethod(_) => (-32601, Code::InvalidRequest),
             Self::Params(_) => (-32602, Code::InvalidRequest),
             Self::Version(_) => (-32002, Code::InvalidConfig),

@@ -143,3 +143,50 @@ impl Response {
         step.emit(Event::Usage(*usage));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::{seam::Block, testing};
+
+    fn events() -> Vec<Value> {
+        let start = |block| json!({"type": "content_block_start", "content_block": block});
+        let delta = |delta| json!({"type": "content_block_delta", "delta": delta});
+        vec![
+            json!({"type": "message_start", "message": {"model": "m", "usage": {"input_tokens": 3, "cache_read_input_tokens": 4, "output_tokens": 1}}}),
+            start(json!({"type": "redacted_thinking", "data": "x"})),
+            start(json!({"type": "text", "text": "a"})),
+            delta(json!({"text": "b"})),
+            json!({"type": "content_block_stop"}),
+            start(json!({"type": "thinking"})),
+            delta(json!({"signature": "s"})),
+            start(json!({"type": "tool_use", "id": "c", "name": "t", "input": {"whole": true}})),
+            json!({"type": "message_delta", "delta": {"stop_reason": "tool_use"}, "usage": {"input_tokens": 0, "output_tokens": 9}}),
+        ]
+    }
+
+    #[test]
+    fn content_in_a_start_counts_and_thinking_keeps_its_place() {
+        let (step, mut response) = (testing::step(), Response::default());
+        assert_eq!(events().iter().position(|event| response.read(event, &step)), Some(8));
+        let (_, answer, usage) = step.sink.finish(Ok(false));
+        let call = ToolCall { id: "c".into(), name: "t".into(), arguments: r#"{"whole":true}"#.into() };
+        assert_eq!(answer.blocks, [Block::Text("ab".into()), Block::ToolCall(call)]);
+        assert_eq!(response.thinking.iter().map(|signed| signed["at"].count()).collect::<Vec<_>>(), [0, 1]);
+        assert_eq!((usage.input_tokens, usage.cache_read_tokens, usage.output_tokens), (3, 4, 9));
+    }
+
+    proptest! {
+        #![proptest_config(testing::seeded())]
+
+        #[test]
+        fn mangled_events_give_dsh_the_calls_that_the_session_waits_for(events in testing::mangled(events())) {
+            let (step, mut response) = (testing::step(), Response::default());
+            events.iter().for_each(|event| _ = response.read(event, &step));
+            let (_, answer, _) = step.sink.finish(Ok(false));
+            prop_assert!(answer.calls().map(|call| &call.arguments).eq(response.calls.iter().map(|call| &call.arguments)));
+        }
+    }
+}

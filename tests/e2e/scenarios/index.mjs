@@ -15,11 +15,12 @@ import { describe } from 'node:test'
 import { stage } from '../support/stage.mjs'
 import { conversations } from './conversations.mjs'
 import { failures } from './failures.mjs'
+import { kills } from './kills.mjs'
 import { sizes } from './sizes.mjs'
 
 export function scenarios(name, backend) {
   describe(name, () => {
     const shared = stage(backend)
-    for (const group of [conversations, failures, sizes]) group(shared)
+    for (const group of [conversations, failures, sizes, kills]) group(shared)
   })
 }

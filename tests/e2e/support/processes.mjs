@@ -1,0 +1,38 @@
+// The processes that a test has started, directly or not.
+import assert from 'node:assert/strict'
+import { execFileSync } from 'node:child_process'
+import { setTimeout } from 'node:timers/promises'
+
+function table() {
+  const rows = execFileSync('ps', ['-A', '-ww', '-o', 'pid=,ppid=,stat=,args='], { encoding: 'utf8', maxBuffer: 2 ** 26 }).trim().split('\n')
+  return rows.flatMap((row) => {
+    const [, pid, parent, state, args] = row.match(/^\s*(\d+)\s+(\d+)\s+(\S+)\s*(.*)/) ?? []
+    return state && !state.startsWith('Z') ? { pid: Number(pid), parent: Number(parent), args } : []
+  })
+}
+
+export function descendants(pid, all = table()) {
+  return all.filter(({ parent }) => parent === pid).flatMap((child) => [child, ...descendants(child.pid, all)])
+}
+
+export const daemonOf = (dsh) => descendants(dsh.child.pid).find(({ args }) => /dsh-llmd --stdio$/.test(args))
+
+/** The daemon's descendants, less its supervisors. */
+export const clisOf = (dsh) => descendants(daemonOf(dsh).pid).filter(({ args }) => !args.includes('--supervise'))
+
+export function kill(processes) {
+  for (const { pid } of processes) {
+    try {
+      process.kill(pid, 'SIGKILL')
+    } catch {
+      // It has ended along with its parent.
+    }
+  }
+}
+
+/** The end of another program's child sends no event, so this looks, for the promised 5 s. */
+export async function assertGone(processes) {
+  const left = () => table().filter(({ pid, args }) => processes.some((known) => known.pid === pid && known.args === args))
+  for (const deadline = Date.now() + 5000; left().length > 0 && Date.now() < deadline; ) await setTimeout(50)
+  assert.deepEqual(left(), [])
+}

@@ -1,0 +1,127 @@
+//! Claude Code in step mode, with the real one's traps: text comes as deltas and again as a snapshot, calls are asked
+//! for before the response is over, results are recorded in the order of their arrival, and long errors are cut.
+
+use dsh_llmd::seam::json::Lenient;
+use serde_json::{Value, json};
+
+use crate::{
+    Pipe,
+    model::{Model, View},
+};
+
+#[derive(Default)]
+struct Claude {
+    model: Model,
+    greeting: Value,
+    open_calls: usize,
+    /// A user frame that waits for the turn to end.
+    queued: Option<Value>,
+}
+
+pub fn run(mut pipe: Pipe) {
+    let mut claude = Claude::default();
+    while let Some(frame) = pipe.receive() {
+        match frame["type"].text() {
+            "control_request" => claude.control(&frame, &mut pipe),
+            "control_response" => claude.take_result(&frame["response"], &mut pipe),
+            "assistant" => claude.remember("assistant", &frame),
+            _ if claude.open_calls > 0 => claude.queued = Some(frame),
+            _ => claude.turn(&frame, &mut pipe),
+        }
+    }
+}
+
+impl Claude {
+    fn tools(&self) -> impl Iterator<Item = &str> {
+        self.greeting["sdkMcpServerManifests"]["host"]["toolsListResult"]["tools"]
+            .items()
+            .iter()
+            .map(|tool| tool["name"].text())
+    }
+
+    fn control(&mut self, frame: &Value, pipe: &mut Pipe) {
+        let request = &frame["request"];
+        let response = match request["subtype"].text() {
+            "initialize" => {
+                self.greeting = request.clone();
+                let model = |id| json!({"value": id, "displayName": id, "supportedEffortLevels": ["low", "high"]});
+                json!({"models": [model("default"), model("other")], "account": {"tokenSource": "fake"}, "claude_code_version": "0.0.0"})
+            }
+            "apply_flag_settings" => {
+                let (settings, system) = (&request["settings"], self.greeting["systemPrompt"][0].text());
+                self.model.view =
+                    View::new(settings["model"].text(), settings["effortLevel"].text(), system, self.tools());
+                Value::Null
+            }
+            _ => json!({"maxTokens": 123_000}),
+        };
+        pipe.send(json!({"type": "control_response", "response": {"subtype": "success", "request_id": frame["request_id"], "response": response}}));
+    }
+
+    fn remember(&mut self, role: &str, frame: &Value) {
+        for block in frame["message"]["content"].items() {
+            match block["type"].text() {
+                "text" => self.model.hear(role, block["text"].text()),
+                "tool_use" => self.model.hear("call", block["name"].text()),
+                "tool_result" => {
+                    self.model.hear("result", block["content"].as_str().unwrap_or(block["content"][0]["text"].text()))
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn take_result(&mut self, response: &Value, pipe: &mut Pipe) {
+        let result = &response["response"]["mcp_response"]["result"];
+        let mut block =
+            json!({"type": "tool_result", "tool_use_id": response["request_id"], "content": result["content"]});
+        if result["isError"] == true {
+            block["content"] = result["content"][0]["text"].text().chars().take(10_000).collect::<String>().into();
+            block["is_error"] = true.into();
+        }
+        let echo = json!({"type": "user", "message": {"role": "user", "content": [block]}});
+        self.remember("user", &echo);
+        pipe.send(echo);
+        self.open_calls -= 1;
+        if self.open_calls == 0 {
+            pipe.send(json!({"type": "result", "subtype": "error_max_turns", "is_error": true}));
+            self.queued.take().inspect(|frame| self.turn(frame, pipe));
+        }
+    }
+
+    fn turn(&mut self, frame: &Value, pipe: &mut Pipe) {
+        self.remember("user", frame);
+        if frame["shouldQuery"] == false {
+            return pipe.send(json!({"type": "result", "subtype": "success", "num_turns": 0}));
+        }
+        let answer = self.model.answer();
+        let event = |event: Value| json!({"type": "stream_event", "event": event});
+        pipe.send(json!({"type": "system", "subtype": "init", "tools": self.tools().collect::<Vec<_>>()}));
+        pipe.send(event(json!({"type": "message_start", "message": {"model": "fake", "usage": {"input_tokens": 10}}})));
+        pipe.send(event(json!({"type": "content_block_start", "content_block": {"type": "text", "text": ""}})));
+        for text in &answer.deltas {
+            pipe.send(event(json!({"type": "content_block_delta", "delta": {"type": "text_delta", "text": text}})));
+        }
+        if !answer.hangs {
+            pipe.send(json!({"type": "assistant", "message": {"content": [{"type": "text", "text": answer.deltas.concat()}]}}));
+            pipe.send(event(json!({"type": "content_block_stop"})));
+            for id in &answer.calls {
+                pipe.send(event(json!({"type": "content_block_start", "content_block": {"type": "tool_use", "id": id, "name": "probe", "input": {}}})));
+                pipe.send(event(json!({"type": "content_block_stop"})));
+                let call = json!({"id": 1, "method": "tools/call", "params": {"name": "probe", "_meta": {"claudecode/toolUseId": id}}});
+                pipe.send(json!({"type": "control_request", "request_id": id, "request": {"subtype": "mcp_message", "message": call}}));
+            }
+            self.open_calls = answer.calls.len();
+            let stop_reason = if answer.calls.is_empty() { "end_turn" } else { "tool_use" };
+            pipe.send(event(
+                json!({"type": "message_delta", "delta": {"stop_reason": stop_reason}, "usage": {"output_tokens": 5}}),
+            ));
+            pipe.send(event(json!({"type": "message_stop"})));
+            if answer.calls.is_empty() {
+                pipe.send(json!({"type": "result", "subtype": "success"}));
+            }
+        }
+        pipe.flush();
+        self.model.misbehave();
+    }
+}
