@@ -105,16 +105,25 @@ impl Routes {
         }
         let mut seen = HashSet::new();
         let listed = listing.models.iter().filter(|model| {
-            let installed = |route: &String| self.driver(route).is_ok_and(|driver| driver.launcher.locate().is_ok());
             model.route == route
                 && !model.id.is_empty()
                 && driver.launcher.section.common.lists(&model.id)
-                && model.delegate.as_ref().is_none_or(installed)
                 && seen.insert(&model.id)
         });
-        Ok(listed
-            .map(|model| driver.adapter.pick(route, &model.id, &listing).unwrap_or_else(|| model.clone()))
-            .collect())
+        let mut models = Vec::new();
+        for model in listed {
+            let model = driver.adapter.pick(route, &model.id, &listing).unwrap_or_else(|| model.clone());
+            models.extend(self.as_listed(model).await);
+        }
+        Ok(models)
+    }
+
+    /// A row that delegates has the window, efforts and inputs of the model behind it, and is hidden without its CLI.
+    async fn as_listed(&self, row: Model) -> Option<Model> {
+        let Some(delegate) = &row.delegate else { return Some(row) };
+        let listing = self.driver(delegate).ok()?.listing().await.ok()?;
+        let target = default_of(&listing, delegate).unwrap_or_default();
+        Some(Model { route: row.route.clone(), id: row.id.clone(), is_default: row.is_default, ..merged(row, target) })
     }
 
     /// The entry that DSH asks for before every step, with `id` echoed.
@@ -140,21 +149,27 @@ impl Routes {
             })?;
         let Some(delegate) = &model.delegate else { return Ok((driver, model)) };
         let (driver, target) = self.default_model(delegate).await?;
-        let context_window = model.context_window.or(target.context_window);
-        Ok((driver, Model { name: model.name, description: model.description, context_window, ..target }))
+        Ok((driver, merged(model, target)))
     }
 
     /// The model that the CLI of `route` would use by itself.
     pub async fn default_model(&self, route: &str) -> Result<(&Driver, Model), Failure> {
         let driver = self.driver(route)?;
-        let default = |listing: &Listing| {
-            listing.models.iter().filter(|model| model.route == route).min_by_key(|model| !model.is_default).cloned()
-        };
-        let model = driver.find(true, default).await?.ok_or_else(|| {
+        let model = driver.find(true, |listing| default_of(listing, route)).await?.ok_or_else(|| {
             Failure::new(Code::UnknownModel, format!("Route {route} has no models. Run `dsh-llmd doctor`."))
         })?;
         Ok((driver, model))
     }
+}
+
+fn default_of(listing: &Listing, route: &str) -> Option<Model> {
+    listing.models.iter().filter(|model| model.route == route).min_by_key(|model| !model.is_default).cloned()
+}
+
+/// The `target` of a row that delegates, with what the row says about it.
+fn merged(row: Model, target: Model) -> Model {
+    let context_window = row.context_window.or(target.context_window);
+    Model { name: row.name, description: row.description, context_window, ..target }
 }
 
 impl Driver {
