@@ -89,8 +89,7 @@ impl Launch {
     /// Runs the program with empty input and returns what it printed, less blank lines. It has to succeed.
     pub async fn output(&self) -> Result<String, Failure> {
         let mut process = self.spawn()?;
-        // The writer ends, and stdin with it, once its last sender has gone.
-        process.input.lines = mailbox::new(0).0;
+        process.close_input();
         let mut text = String::new();
         while let Some(line) = process.line().await? {
             if text.len() + line.len() > self.max_line_bytes {
@@ -159,6 +158,11 @@ impl Input {
 impl Process {
     pub fn input(&self) -> &Input {
         &self.input
+    }
+
+    /// Closes stdin once what was sent is delivered and no clone of the [`Input`] is left.
+    pub fn close_input(&mut self) {
+        self.input.lines = mailbox::new(0).0;
     }
 
     pub fn has_exited(&self) -> bool {

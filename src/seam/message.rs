@@ -24,7 +24,7 @@ pub struct Message {
     /// What a driver stored with this answer through `Event::Replay`. Any driver may have written it.
     pub replay: Value,
     /// A `system` message: the prompt if it leads the history, else a notice in the user's role.
-    pub(super) system: bool,
+    pub system: bool,
     chars: u64,
 }
 
