@@ -27,7 +27,7 @@ export function failures(stage) {
     return { strays: 1 }
   })
 
-  if (backend.route !== 'agent-virtualization') {
+  if (!backend.hidesOutputLimit) {
     test('the output limit ends the step, with no continuation', async () => {
       script({ text: 'Cut off in the mid', end: 'max-tokens' }, { text: 'A continuation.', end: 'hang' })
       const { reason, text } = await stage.stream()
