@@ -1,5 +1,6 @@
 //! One folder for each protocol. Backends know neither each other nor the server.
 
+mod bridge;
 mod control;
 
 use crate::adapter::Backend;
@@ -8,6 +9,7 @@ use crate::adapter::Backend;
 pub static ALL: &[&Backend] = &[
     // One line a backend.
     &control::claude::BACKEND,
+    &bridge::BACKEND,
 ];
 
 #[cfg(test)]
