@@ -15,7 +15,7 @@ export function descendants(pid, all = table()) {
   return all.filter(({ parent }) => parent === pid).flatMap((child) => [child, ...descendants(child.pid, all)])
 }
 
-export const daemonOf = (dsh) => descendants(dsh.child.pid).find(({ args }) => /dsh-llmd --stdio$/.test(args))
+export const daemonOf = (dsh) => descendants(dsh.child.pid).find(({ args }) => args.endsWith('dsh-llmd --stdio'))
 
 /** The daemon's descendants, less its supervisors. */
 export const clisOf = (dsh) => descendants(daemonOf(dsh).pid).filter(({ args }) => !args.includes('--supervise'))
