@@ -29,13 +29,16 @@ export interface Registration {
 
 export interface Llm {
   listProviders(): { id: string }[]
-  registerAdapter(routes: string[], adapter: object): Registration
+  listConfigurableProviders(): { provider: string }[]
+  registerAdapter(routes: unknown[], ...adapter: unknown[]): Registration
+  registerConfigurableProviders(cards: unknown[], ...none: unknown[]): Registration
 }
 
 interface Services {
   attachments: { readImage(attachment: object, signal?: AbortSignal): Promise<{ data: Uint8Array }> }
   launchEnvironment: { get(name: string): { source: string } | undefined }
   sessions: { get(id: string): Session | undefined }
+  settings: { register(namespace: string, schema: unknown): { get(): object } }
   workingDirectory: { get(session: Session): string | undefined }
 }
 
@@ -45,5 +48,6 @@ export interface Context {
   on(event: 'session/event', listener: (session: Session, event: { type: string }) => void): void
   on(event: 'session/disposed', listener: (session: Session) => void): void
   emit(event: 'llm/models-updated', route: string): void
+  inject(services: (keyof Services)[], run: (ctx: Context) => unknown): void
   effect(setUp: () => () => unknown): void
 }

@@ -3,8 +3,9 @@
 import { RETRY_POLICY, ROUTES } from './constants.js'
 import { Daemon } from './daemon.js'
 import { heldBy, stream } from './requests.js'
+import { registerCards, registerRoutes } from './routes.js'
 
-/** @import { Context, GenerateOptions, Registration } from './host.js' */
+/** @import { Context, GenerateOptions } from './host.js' */
 /** @import { ModelInfo } from './wire.js' */
 
 export const name = 'llmd'
@@ -25,42 +26,13 @@ function userEnvironment(ctx) {
   return Object.fromEntries(Object.entries(process.env).filter(([key]) => launch?.get(key)?.source !== 'project-env'))
 }
 
-/**
- * Registers the routes that are free, and gives up any that another plugin asks for later. DSH would throw in that
- * plugin's `apply`, and so fail to boot.
- * @param {Context} ctx @param {string[]} wanted @param {object} adapter
- */
-function register(ctx, wanted, adapter) {
-  const taken = ctx.llm.listProviders().map(({ id }) => id)
-  let ours = wanted.filter((id) => !taken.includes(id))
-  if (ours.length === 0) return
-  const registration = ctx.llm.registerAdapter(ours, adapter)
-  /** @param {string[]} theirs */
-  const giveUp = (theirs) => {
-    if (ours.some((id) => theirs.includes(id))) registration.replace((ours = ours.filter((id) => !theirs.includes(id))))
-    return theirs
-  }
-  const service = Object.getPrototypeOf(ctx.llm)
-  const original = service.registerAdapter
-  /** @this {unknown} @param {string[]} routes @param {unknown[]} rest */
-  service.registerAdapter = function (routes, ...rest) {
-    /** @type {Registration} */
-    const handle = original.call(this, giveUp(routes), ...rest)
-    const { replace } = handle
-    handle.replace = (next) => replace(giveUp(next))
-    return handle
-  }
-  ctx.effect(() => () => {
-    ours = []
-    service.registerAdapter = original
-  })
-}
-
 /** @param {Context} ctx @param {Record<string, { enabled?: unknown } | undefined>} [config] */
 export function apply(ctx, config) {
   const routes = ROUTES.filter(({ section }) => config?.[section]?.enabled !== false)
   /** @type {Daemon | undefined} */
   let daemon
+  /** @type {() => object | undefined} */
+  let savedSettings = () => undefined
   /** DSH resolves the model up to three times a step. @type {Map<string, Promise<ModelInfo>>} */
   const resolved = new Map()
   /** @type {WeakMap<AbortSignal, Set<string>>} */
@@ -75,7 +47,7 @@ export function apply(ctx, config) {
     }
   }
   const connect = () => {
-    if (!daemon || daemon.ended) daemon = new Daemon(config, userEnvironment(ctx), modelsChanged)
+    if (!daemon || daemon.ended) daemon = new Daemon({ ...config, ...savedSettings() }, userEnvironment(ctx), modelsChanged)
     return daemon
   }
   /** @param {string} sessionId */
@@ -126,7 +98,8 @@ export function apply(ctx, config) {
   }
 
   try {
-    register(ctx, routes.map(({ id }) => id), adapter)
+    registerRoutes(ctx, routes, adapter)
+    savedSettings = registerCards(ctx, routes)
     ctx.on('session/event', (session, event) => event.type === 'turn/end' && turnEnded(session.id))
     ctx.on('session/disposed', ({ id }) => daemon && heldBy(daemon).delete(id) && daemon.notify('sessionEnded', { sessionId: id }))
     ctx.effect(() => () => daemon?.close())

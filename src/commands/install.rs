@@ -10,13 +10,14 @@ use xxhash_rust::xxh3::Xxh3;
 
 use crate::{config::user_path, process::Search};
 
-const SHIM: [(&str, &str); 7] = [
+const SHIM: [(&str, &str); 8] = [
     ("package.json", include_str!("../../shim/package.json")),
     ("cordis.patch.yml", include_str!("../../shim/cordis.patch.yml")),
     ("index.js", include_str!("../../shim/index.js")),
     ("binary.js", include_str!("../../shim/binary.js")),
     ("daemon.js", include_str!("../../shim/daemon.js")),
     ("requests.js", include_str!("../../shim/requests.js")),
+    ("routes.js", include_str!("../../shim/routes.js")),
     ("constants.js", include_str!("../../shim/constants.js")),
 ];
 

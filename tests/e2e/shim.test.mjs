@@ -5,7 +5,7 @@ import { join } from 'node:path'
 import { describe } from 'node:test'
 import { claudeCode } from './backends/claude-code.mjs'
 import { text, user } from './support/dsh.mjs'
-import { binary, root, run, write } from './support/home.mjs'
+import { binary, run, write } from './support/home.mjs'
 import { png } from './support/png.mjs'
 import { assertGone, clisOf, daemonOf, descendants } from './support/processes.mjs'
 import { probe, stage } from './support/stage.mjs'
@@ -85,12 +85,18 @@ describe('the shim', () => {
 
   for (const order of ['before', 'after']) {
     test(`a route is left to a plugin that registers it ${order} us`, async (stage) => {
+      const installed = join(stage.home.dir, '.dsh/profiles/headless/node_modules/dsh-llmd')
       const source = `export const inject = ['llm']
         export async function apply(ctx) {
-          const { ROUTES } = await import(${JSON.stringify(join(root, 'shim/constants.js'))})
-          const shim = await import(${JSON.stringify(join(root, 'shim/index.js'))})
-          const theirs = () => ctx.llm.registerAdapter([ROUTES[0].id], { providerInfo: (id) => ({ id, name: 'Theirs' }), providerRetryPolicy() {} })
-          ${order === 'before' ? 'theirs(); shim.apply(ctx)' : 'shim.apply(ctx); theirs()'}
+          const { ROUTES } = await import(${JSON.stringify(join(installed, 'constants.js'))})
+          const shim = await import(${JSON.stringify(join(installed, 'index.js'))})
+          const theirs = () => {
+            ctx.llm.registerAdapter([ROUTES[0].id], { providerInfo: (id) => ({ id, name: 'Theirs' }), providerRetryPolicy() {} })
+            ctx.llm.registerConfigurableProviders([{ provider: ROUTES[0].id, displayName: 'Theirs', settingsNs: 'theirs', settingsPath: [] }])
+          }
+          const listed = () => ctx.llm.listConfigurableProviders().some(({ settingsNs }) => settingsNs === 'llmd')
+          const ours = () => new Promise((resolve) => (ctx.on('llm/adapters-updated', () => listed() && resolve()), shim.apply(ctx)))
+          ${order === 'before' ? 'theirs(); await ours()' : 'await ours(); theirs()'}
           globalThis.routes = ROUTES
         }`
       await stage.restart([{ id: 'llmd', disabled: true }, { insert: [{ id: 'rival', name: write(join(stage.home.dir, `${order}.mjs`), source) }] }])
@@ -110,6 +116,13 @@ describe('the shim', () => {
     }
     delete stage.home.env.DSH_LLMD_BIN
     return NOT_EXACT
+  })
+
+  test('the section of settings.yaml that the cards point to counts', async (stage) => {
+    const settings = write(join(stage.home.dir, '.dsh/settings.yaml'), '\ufeffllmd:\r\n  claudeCode:\r\n    include: [opus]\r\n')
+    await stage.restart()
+    assert.deepEqual((await stage.dsh.run(({ ctx }) => ctx.llm.listModels('claude-code'))).map(({ id }) => id), ['opus'])
+    write(settings, '{}')
   })
 
   test("a project's .env reaches neither the daemon nor a CLI", async (stage) => {
