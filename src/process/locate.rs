@@ -2,17 +2,29 @@
 
 use std::{
     cmp::Reverse,
+    collections::HashSet,
     env,
     ffi::OsString,
     path::{Path, PathBuf},
+    process::Command,
 };
 
+use super::cmd_shim::{self, Target};
 use crate::config::user_path;
 
-/// Where package managers put executables.
+/// Where package managers put executables. A place that starts with a variable counts only if that is set.
 const USUAL_PLACES: &[&str] = &[
     "~/.local/bin",
+    "$NPM_CONFIG_PREFIX/bin",
+    "$PNPM_HOME",
+    "$PNPM_HOME/bin",
+    "$BUN_INSTALL/bin",
+    "$VOLTA_HOME/bin",
+    "$NVM_DIR/versions/node/*/bin",
+    "$NVM_SYMLINK",
+    "$HOMEBREW_PREFIX/bin",
     "~/.npm-global/bin",
+    "~/.npm-packages/bin",
     "~/.local/share/pnpm",
     "~/.local/share/pnpm/bin",
     "~/Library/pnpm",
@@ -20,19 +32,25 @@ const USUAL_PLACES: &[&str] = &[
     "~/.bun/bin",
     "~/.volta/bin",
     "~/.nvm/versions/node/*/bin",
+    "~/.config/nvm/versions/node/*/bin",
     "~/.local/share/fnm/node-versions/*/installation/bin",
     "~/Library/Application Support/fnm/node-versions/*/installation/bin",
     "~/.local/share/mise/shims",
     "~/.asdf/shims",
     "~/.yarn/bin",
-    "~/AppData/Roaming/npm",
-    "~/AppData/Local/pnpm",
-    "~/AppData/Local/Volta/bin",
-    "~/AppData/Local/Microsoft/WinGet/Links",
+    "~/.nix-profile/bin",
+    "~/bin",
+    "$APPDATA/npm",
+    "$LOCALAPPDATA/pnpm",
+    "$LOCALAPPDATA/pnpm/bin",
+    "$LOCALAPPDATA/Volta/bin",
+    "$LOCALAPPDATA/Microsoft/WinGet/Links",
+    "$ProgramFiles/nodejs",
     "~/scoop/shims",
     "/opt/homebrew/bin",
     "/home/linuxbrew/.linuxbrew/bin",
     "/usr/local/bin",
+    "/usr/bin",
 ];
 
 /// The folders in which to look, in order.
@@ -53,7 +71,14 @@ impl Search {
         // A relative entry would find a program in whichever project DSH was started in.
         folders.extend(env::split_paths(&path.unwrap_or_default()).filter(|folder| folder.is_absolute()));
         folders.extend(last.iter().map(String::as_str).chain(USUAL_PLACES.iter().copied()).flat_map(expand));
+        let mut seen = HashSet::new();
+        folders.retain(|folder| seen.insert(folder.clone()));
         Self { folders }
+    }
+
+    /// These places and no others.
+    pub fn only(places: &[&str]) -> Self {
+        Self { folders: places.iter().copied().flat_map(expand).collect() }
     }
 
     /// The search for a program that has no places of its own.
@@ -87,22 +112,51 @@ impl Program {
         format!("{file:?} {stamp:?}")
     }
 
-    /// `path` with Node added if it lacks it, since npm's launchers start with `#!/usr/bin/env node`.
-    pub fn path_with_node(&self, path: OsString) -> OsString {
-        let folders: Vec<_> = env::split_paths(&path).collect();
-        if (Search { folders: folders.clone() }).find(&["node"]).is_some() {
-            return path;
+    /// The command that starts it. For a package manager's `.cmd` file, that involves no shell.
+    pub fn command(&self) -> Command {
+        match (cmd_shim::target(&self.path), self.node()) {
+            (Some(Target::Executable(file)), _) => Command::new(file),
+            (Some(Target::NodeScript(script)), Some(node)) => {
+                let mut command = Command::new(node.path);
+                command.arg(script);
+                command
+            }
+            _ => Command::new(&self.path),
         }
-        // The Node beside the program is the one that installed it.
-        let mut search = Search::usual();
-        search.folders.splice(..0, self.path.parent().map(Path::to_path_buf));
-        let node = search.find(&["node"]).and_then(|node| node.path.parent().map(Path::to_path_buf));
-        env::join_paths(folders.into_iter().filter(|folder| !folder.as_os_str().is_empty()).chain(node)).unwrap_or(path)
+    }
+
+    /// `path` with Node on it, since npm's launchers start with `#!/usr/bin/env node`.
+    pub fn path_with_node(&self, path: OsString) -> OsString {
+        let path = if path.is_empty() && cfg!(unix) { "/usr/bin:/bin".into() } else { path };
+        let mut search = Search { folders: env::split_paths(&path).collect() };
+        let folder_of = |program: &Self| program.path.parent().map(Path::to_path_buf);
+        let on_path = folder_of(self).is_some_and(|folder| search.folders.contains(&folder));
+        match self.node_beside() {
+            // A bare PATH may have a system's Node that is too old for a program from a version manager.
+            Some(node) if !on_path => drop(search.folders.splice(..0, folder_of(&node))),
+            _ if search.find(&["node"]).is_some() => return path,
+            _ => search.folders.extend(self.node().as_ref().and_then(folder_of)),
+        }
+        env::join_paths(search.folders).unwrap_or(path)
+    }
+
+    fn node(&self) -> Option<Self> {
+        self.node_beside().or_else(|| Search::usual().find(&["node"]))
+    }
+
+    /// The Node that installed it, if it came from npm.
+    fn node_beside(&self) -> Option<Self> {
+        Self::at(&self.path.with_file_name("node"))
     }
 }
 
 /// The existing folders that match a place, highest version first.
 fn expand(place: &str) -> Vec<PathBuf> {
+    if let Some(place) = place.strip_prefix('$') {
+        let (name, rest) = place.split_at(place.find('/').unwrap_or(place.len()));
+        let folder = env::var(name).ok().filter(|folder| Path::new(folder).is_absolute());
+        return folder.map_or_else(Vec::new, |folder| expand(&format!("{folder}{rest}")));
+    }
     let Some((before, after)) = place.split_once("/*") else {
         return Some(user_path(place)).filter(|folder| folder.is_dir()).into_iter().collect();
     };

@@ -1,6 +1,7 @@
 //! Finding, starting and ending process trees, and bounded lines over their pipes. Knows no protocol.
 
 mod child;
+mod cmd_shim;
 mod launcher;
 mod lines;
 mod locate;

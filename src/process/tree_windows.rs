@@ -5,6 +5,8 @@ use std::{io, path::Path, process::Stdio};
 use tokio::process::{Child, ChildStderr, Command};
 use win32job::{ExtendedLimitInfo, Job};
 
+use super::Program;
+
 const CREATE_NO_WINDOW: u32 = 0x0800_0000;
 
 /// The tree ends when this is dropped, or when the daemon dies.
@@ -13,7 +15,7 @@ pub struct Leash {
 }
 
 pub fn command(program: &Path) -> io::Result<Command> {
-    let mut command = Command::new(program);
+    let mut command = Command::from(Program { path: program.into() }.command());
     command.creation_flags(CREATE_NO_WINDOW);
     Ok(command)
 }
