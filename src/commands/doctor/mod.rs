@@ -1,0 +1,92 @@
+//! `dsh-llmd doctor`: what works, what does not, and the command that fixes it.
+
+mod cli;
+mod live;
+mod old_plugins;
+mod report;
+mod setup;
+mod usage;
+
+use std::{env, process::ExitCode};
+
+use futures_util::future::join_all;
+use serde_json::{Value, json};
+
+use self::report::{Level, Section};
+use super::{
+    Result, exit_code,
+    host::{self, ProfileArg, Rows},
+    package::{NAME, VERSION},
+    terminal,
+};
+use crate::{backends, logging::LogFiles, session::Manager};
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  dsh-llmd doctor
+  dsh-llmd doctor --profile headless --json
+  dsh-llmd doctor --live > report.txt")]
+pub struct Args {
+    /// Also run one tiny tool round (two model requests) on each CLI, and make the report safe to paste in public
+    #[arg(long)]
+    live: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    profile: ProfileArg,
+}
+
+pub async fn run(args: Args) -> Result<ExitCode> {
+    let spinner =
+        terminal::spinner(if args.live { "Running a tool round on each CLI" } else { "Checking DSH and the CLIs" });
+    let mut sections = examine(&args).await;
+    drop(spinner);
+    if args.live {
+        sections.iter_mut().for_each(|section| section.anonymize(env::home_dir().as_deref()));
+    }
+    let ok = !sections.iter().any(Section::has_problem);
+    if args.json {
+        terminal::json(&json!({ "ok": ok, "sections": sections }))?;
+    } else {
+        sections.iter().try_for_each(Section::print)?;
+        terminal::say(if ok { "No problems found." } else { "Problems were found: see the lines marked FAIL." })?;
+    }
+    Ok(exit_code(ok))
+}
+
+async fn examine(args: &Args) -> Vec<Section> {
+    let profile = args.profile.profile();
+    let mut ours = Section::new(NAME, NAME);
+    let platform = format!("{} {}", env::consts::OS, env::consts::ARCH);
+    ours.add(Level::Ok, format!("{VERSION} on {platform}"));
+    ours.add(
+        Level::Note,
+        format!("Config: the `llmd` row of the profile {profile} ({})", profile.patch_file().display()),
+    );
+    ours.fact("version", VERSION);
+    ours.fact("platform", platform);
+    ours.fact("profile", &profile.name);
+
+    let config = async { Rows::read(&profile)?.config().await }.await;
+    let readable = config.is_ok();
+    let manager = Manager::new(host::routes(config.unwrap_or_else(|error| {
+        ours.add(
+            Level::Problem,
+            format!("{error}\nThe checks below use the default config, and make no model request."),
+        );
+        Value::Null
+    })));
+
+    let clis = join_all(backends::ALL.iter().map(|backend| cli::examine(&manager, backend, args.live && readable)));
+    let (programs, clis) = tokio::join!(setup::programs(), clis);
+    if !clis.iter().any(|(_, ready)| *ready) {
+        ours.add(Level::Problem, "No CLI is installed and logged in. Any one of those below will do.");
+    }
+    let mut sections = vec![ours, programs, setup::profiles()];
+    sections.extend(clis.into_iter().map(|(section, _)| section));
+    sections.push(old_plugins::examine(!args.live));
+    sections.push(usage::examine(&LogFiles::new(&manager.routes.config.log)));
+    sections.retain(|section| !section.is_empty());
+    sections
+}

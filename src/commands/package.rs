@@ -1,0 +1,65 @@
+//! The plugin package: the embedded shim, and a copy of this executable.
+
+use std::{
+    env, fs, io,
+    path::{Path, PathBuf},
+};
+
+use xxhash_rust::xxh3::xxh3_64;
+
+pub const NAME: &str = env!("CARGO_PKG_NAME");
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+macro_rules! embed {
+    ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("../../shim/", $name)))),*] };
+}
+
+/// All of `shim/` that is needed at run time. A test names any file that is missing here.
+const SHIM: &[(&str, &str)] = embed![
+    "binary.js",
+    "cli.js",
+    "constants.js",
+    "cordis.patch.yml",
+    "daemon.js",
+    "index.js",
+    "package.json",
+    "requests.js",
+    "routes.js",
+];
+
+/// The executable in the package at `dir`.
+pub fn binary(dir: &Path) -> PathBuf {
+    dir.join("bin").join(NAME).with_extension(env::consts::EXE_EXTENSION)
+}
+
+/// Writes the package into `dir`. The executable comes last and in one step, so a package that has it is whole.
+pub fn write(dir: &Path) -> io::Result<()> {
+    let bin = dir.join("bin");
+    fs::create_dir_all(&bin)?;
+    SHIM.iter().try_for_each(|(name, text)| fs::write(dir.join(name), text))?;
+    fs::write(dir.join("LICENSE"), include_str!("../../LICENSE"))?;
+    let copy = tempfile::NamedTempFile::new_in(bin)?.into_temp_path();
+    fs::copy(env::current_exe()?, &copy)?;
+    Ok(copy.persist(binary(dir))?)
+}
+
+/// Tells builds apart, as one version number can stand for many.
+pub fn build_id(executable: &Path) -> io::Result<String> {
+    Ok(format!("{:016x}", xxh3_64(&fs::read(executable)?)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_package_has_all_of_the_shim_and_the_version_of_the_crate() {
+        let files = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/shim")).unwrap();
+        for name in files.map(|file| file.unwrap().file_name().into_string().unwrap()) {
+            let for_development = name.ends_with(".d.ts") || name == "tsconfig.json" || name.starts_with('.');
+            assert!(for_development || SHIM.iter().any(|(embedded, _)| *embedded == name), "add {name} to SHIM");
+        }
+        let manifest: serde_json::Value = serde_json::from_str(include_str!("../../shim/package.json")).unwrap();
+        assert_eq!((&manifest["name"], &manifest["version"]), (&NAME.into(), &VERSION.into()));
+    }
+}
