@@ -11,6 +11,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use tempfile::TempPath;
 
 use super::private;
 use crate::seam::{Code, Failure};
@@ -47,6 +48,12 @@ impl Scratch {
     pub fn write(&self, name: &str, file: &str, bytes: &[u8]) -> Result<PathBuf, Failure> {
         let path = self.dir(name)?.join(file);
         private::write(&path, bytes).map(|()| path).map_err(|error| self.failure(&error))
+    }
+
+    /// Writes a private file that is deleted when its path is dropped.
+    pub fn write_temporary(&self, suffix: &str, bytes: &[u8]) -> Result<TempPath, Failure> {
+        let path = self.write("temporary", &format!("{}{suffix}", uuid::Uuid::new_v4()), bytes)?;
+        TempPath::try_from_path(path).map_err(|error| self.failure(&error))
     }
 
     /// The path of a file that all daemons share.

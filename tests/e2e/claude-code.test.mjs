@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict'
-import { existsSync } from 'node:fs'
+import { existsSync, readdirSync } from 'node:fs'
 import { join } from 'node:path'
 import { describe } from 'node:test'
 import { claudeCode } from './backends/claude-code.mjs'
@@ -46,6 +46,19 @@ describe('Claude Code with hooks, servers and instructions planted in its settin
     const [warm, rebuilt] = views.slice(1).map((view) => claudeCode.withoutAdditions(view).items)
     assert.deepEqual(warm[1], { role: 'assistant', reasoning: 'Think.', signature: 'signed-1' })
     assert.deepEqual(rebuilt, warm)
+  })
+
+  test('a long history of tool rounds is loaded from a file, which is gone at once', async ({ home, stream, views }) => {
+    script({ reasoning: 'Think.', calls: [probe('x')] }, { text: 'An answer.' })
+    const first = await stream({ tools: [PROBE] })
+    const answer = (await stream({ tools: [PROBE] })).message
+    const round = (at) => {
+      const call = { ...first.calls[0], id: `call.${at}` }
+      return [user(`Question ${at}.`), { ...first.message, content: [first.message.content[0], call] }, result(call, `Result ${at}.`, at % 2 === 1), user('Steer.'), answer]
+    }
+    await stream({ tools: [PROBE], messages: Array.from({ length: 100 }, (_, at) => round(at)).flat().slice(0, -2) })
+    assert.equal(views[2].items.filter(({ signature }) => signature).length, 100)
+    assert.deepEqual(readdirSync(join(home.dir, '.cache/dsh-llmd/run/0/temporary')), [])
   })
 
   test('a schema that the CLI would drop is offered in the description', async ({ stream, views }) => {

@@ -13,6 +13,7 @@ use crate::{
 struct Claude {
     model: Model,
     greeting: Value,
+    resumed: Vec<Value>,
     open_calls: usize,
     /// A user frame that waits for the turn to end.
     queued: Option<Value>,
@@ -20,6 +21,9 @@ struct Claude {
 
 pub fn run(mut pipe: Pipe) {
     let mut claude = Claude::default();
+    if let Some(file) = std::env::args().skip_while(|arg| arg != "--resume").nth(1) {
+        claude.resumed = std::fs::read_to_string(file).unwrap().lines().map(|row| row.parse().unwrap()).collect();
+    }
     while let Some(frame) = pipe.receive() {
         match frame["type"].text() {
             "control_request" => claude.control(&frame, &mut pipe),
@@ -51,6 +55,7 @@ impl Claude {
                 let (settings, system) = (&request["settings"], self.greeting["systemPrompt"][0].text());
                 self.model.view =
                     View::new(settings["model"].text(), settings["effortLevel"].text(), system, self.tools());
+                std::mem::take(&mut self.resumed).iter().for_each(|row| self.remember(row["type"].text(), row));
                 Value::Null
             }
             _ => json!({"maxTokens": 123_000}),

@@ -26,11 +26,10 @@ export const claudeCode = {
     env: { ANTHROPIC_BASE_URL: model.url, ANTHROPIC_API_KEY: 'scripted' },
     config: { claudeCode: { useApiKey: true } },
   }),
-  /** All that Claude Code adds: a billing marker and a sentence before the system prompt, and the date. */
+  /** All that Claude Code adds: a billing marker and a sentence before the system prompt. */
   withoutAdditions(view) {
     const [marker, identity, ...system] = view.system.split('\n')
     assert.match(`${marker} ${identity}`, /^x-anthropic-billing-header: .* You are .*Claude Agent SDK\.$/)
-    const items = view.items.filter(({ role, text }) => !(role === 'system' && /^Today's date is [\d-]+\.$/.test(text)))
-    return { ...view, system: system.join('\n'), items }
+    return { ...view, system: system.join('\n') }
   },
 }

@@ -1,14 +1,15 @@
 //! DSH's messages as the turns of the Anthropic API. Pure.
 
-use std::sync::Arc;
+use std::time::SystemTime;
 
 use serde_json::{Value, json};
+use uuid::Uuid;
 
 use super::content;
 use crate::{
     adapter::Step,
     backends::control::response::Response,
-    seam::{Block, Message, ToolResult, json::Lenient},
+    seam::{Block, Message, Role, ToolResult, json::Lenient},
     tools::NameRules,
 };
 
@@ -21,12 +22,50 @@ pub fn replay_state(response: &Response) -> Option<Value> {
         .then(|| json!({ REPLAY_KEY: { "model": response.model, "thinking": response.thinking } }))
 }
 
-pub fn user_content(messages: &[Arc<Message>]) -> Vec<Value> {
-    let blocks = messages.iter().flat_map(|message| &message.blocks).filter_map(|block| match block {
-        Block::ToolResult(result) => Some(tool_result(result)),
-        other => content::plain(other),
+/// The whole history as real turns. Only the last frame, which is the user's, asks the model.
+pub fn frames(step: &Step) -> Vec<Value> {
+    let (mut frames, mut pending) = (Vec::new(), Vec::new());
+    for message in &step.request.messages {
+        if message.role == Role::User {
+            pending.extend(message.blocks.iter().filter_map(|block| match block {
+                Block::ToolResult(result) => Some(tool_result(result)),
+                other => content::plain(other),
+            }));
+        } else if let Some(answer) = assistant_frame(message, step) {
+            if !pending.is_empty() {
+                let mut frame = content::user_frame(std::mem::take(&mut pending));
+                frame["shouldQuery"] = false.into();
+                frames.push(frame);
+            }
+            frames.push(answer);
+        }
+    }
+    frames.push(content::user_frame(pending));
+    frames
+}
+
+/// Takes the start of a long history out of `frames`, as a transcript for `--resume`.
+///
+/// Each frame on stdin costs the CLI time in proportion to the history before it, while a transcript loads in one go.
+/// It has to end in a plain answer, or the CLI adds filler messages. Prompt images stay on stdin, where the CLI fits
+/// them to the API's size limit.
+pub fn take_transcript(frames: &mut Vec<Value>) -> Option<String> {
+    /// Below this, feeding a spare is quicker than starting a process.
+    const MIN_FRAMES: usize = 300;
+    let holds = |frame: &Value, kind| frame["message"]["content"].items().iter().any(|block| block["type"] == kind);
+    let without_images = frames.iter().take_while(|frame| !holds(frame, "image")).count();
+    let last =
+        frames[..without_images].iter().rposition(|frame| frame["type"] == "assistant" && !holds(frame, "tool_use"));
+    let last = last.filter(|&last| last >= MIN_FRAMES)?;
+    let (session, now) = (Uuid::new_v4().to_string(), humantime::format_rfc3339_millis(SystemTime::now()).to_string());
+    let mut parent = None;
+    let rows = frames.drain(..=last).map(|mut frame| {
+        let uuid = Uuid::new_v4().to_string();
+        let mut row = json!({ "type": frame["type"], "uuid": uuid, "sessionId": session, "timestamp": now });
+        (row["parentUuid"], row["message"]) = (parent.replace(uuid).into(), frame["message"].take());
+        format!("{row}\n")
     });
-    blocks.collect()
+    Some(rows.collect())
 }
 
 fn tool_result(result: &ToolResult) -> Value {
@@ -51,7 +90,7 @@ pub fn echoes(echo: &Value, result: &ToolResult) -> bool {
 }
 
 /// A past answer, or `None` if the API would take nothing of it.
-pub fn assistant_frame(message: &Message, step: &Step) -> Option<Value> {
+fn assistant_frame(message: &Message, step: &Step) -> Option<Value> {
     let replay = &message.replay[REPLAY_KEY];
     let visible = message.blocks.iter().filter_map(|block| match block {
         Block::Text(text) => Some(content::text(text)),
@@ -69,7 +108,7 @@ pub fn assistant_frame(message: &Message, step: &Step) -> Option<Value> {
     }
     // The CLI drops thinking that another model signed, and tells so by this label.
     let model = replay["model"].as_str().or(step.model.extra.as_str()).unwrap_or(&step.model.id);
-    let uuid = uuid::Uuid::new_v4();
+    let uuid = Uuid::new_v4();
     (!blocks.is_empty()).then(|| {
         let message = json!({ "id": format!("msg_{}", uuid.simple()), "type": "message", "role": "assistant", "model": model, "content": blocks });
         json!({ "type": "assistant", "message": message, "parent_tool_use_id": null, "uuid": uuid.to_string() })

@@ -61,6 +61,7 @@ impl Cli {
     /// A process that has been given a system prompt and tools, and its answer to that.
     async fn connect(
         &self,
+        launch: &Launch,
         spare: Option<Process>,
         system: &str,
         tools: &Value,
@@ -85,7 +86,7 @@ impl Cli {
             {
                 return Ok(connected);
             }
-            greet(self.launch()?.spawn()?).await
+            greet(launch.spawn()?).await
         };
         self.launcher.start(start).await
     }
@@ -99,7 +100,7 @@ fn apply_settings(settings: Value) -> Value {
 #[async_trait]
 impl LlmAdapter for ClaudeCode {
     async fn fetch_models(&self) -> Result<Vec<Model>, Failure> {
-        let (mut channel, greeting) = self.0.connect(None, "", &json!([])).await?;
+        let (mut channel, greeting) = self.0.connect(&self.0.launch()?, None, "", &json!([])).await?;
         let mut models = Vec::new();
         for entry in greeting["models"].items() {
             let id = entry["value"].text();
@@ -155,7 +156,15 @@ impl LlmAdapter for ClaudeCode {
             entry
         });
         let launch = cli.launch()?;
-        let (mut channel, _) = cli.connect(cli.spares.take(&launch), &step.request.system, &tools.collect()).await?;
+        let (system, tools, mut frames) = (&step.request.system, tools.collect(), history::frames(step));
+        let (mut channel, _) = match history::take_transcript(&mut frames) {
+            None => cli.connect(&launch, cli.spares.take(&launch), system, &tools).await?,
+            Some(transcript) => {
+                // The CLI has read the file by the time it answers, and it is deleted then.
+                let file = cli.launcher.scratch.write_temporary(".jsonl", transcript.as_bytes())?;
+                cli.connect(&launch.clone().args(["--resume".as_ref(), file.as_os_str()]), None, system, &tools).await?
+            }
+        };
 
         let mut settings = json!({ "model": step.model.id });
         if let Some(effort) = step.effort() {
@@ -169,12 +178,12 @@ impl LlmAdapter for ClaudeCode {
         channel.request(apply_settings(settings)).await?;
 
         let mut session = ClaudeSession::new(cli.clone(), launch, channel);
-        session.replay(step).await?;
+        session.replay(frames, step).await?;
         Ok(Box::new(session))
     }
 
     async fn diagnose(&self) -> Result<Diagnosis, Failure> {
-        let (_, greeting) = self.0.connect(None, "", &json!([])).await?;
+        let (_, greeting) = self.0.connect(&self.0.launch()?, None, "", &json!([])).await?;
         let account = &greeting["account"];
         let source =
             |key: &str| account[key].non_empty().filter(|source| !["none", "firstParty"].contains(&source.as_str()));

@@ -16,7 +16,7 @@ use crate::{
         response::Response,
     },
     process::{Launch, Process},
-    seam::{Code, Event, Failure, Message, Role, ToolResult, json::Lenient, tool_results},
+    seam::{Code, Event, Failure, Message, ToolResult, json::Lenient, tool_results},
     session::Reason,
 };
 
@@ -33,25 +33,18 @@ impl ClaudeSession {
         Self { cli, launch, channel, calls: Vec::new() }
     }
 
-    /// Feeds the whole history as real turns, the last of which asks the model.
-    pub async fn replay(&mut self, step: &Step) -> Result<(), Failure> {
-        let mut pending = Vec::new();
-        for message in &step.request.messages {
-            if message.role == Role::User {
-                pending.extend(history::user_content(std::slice::from_ref(message)));
-            } else if let Some(answer) = history::assistant_frame(message, step) {
-                if !pending.is_empty() {
-                    let mut frame = content::user_frame(std::mem::take(&mut pending));
-                    frame["shouldQuery"] = false.into();
-                    self.channel.link.send(frame)?;
-                    // Assistant frames apply at once while user frames queue, so without this wait they get reordered.
-                    self.end_turn().await?;
-                    step.alive();
-                }
-                self.channel.link.send(answer)?;
+    /// Feeds frames from [`history::frames`], the last of which asks the model.
+    pub async fn replay(&mut self, frames: Vec<Value>, step: &Step) -> Result<(), Failure> {
+        for frame in frames {
+            let queued = frame["shouldQuery"] == false;
+            self.channel.link.send(frame)?;
+            // Assistant frames apply at once while user frames queue, so without this wait they get reordered.
+            if queued {
+                self.end_turn().await?;
+                step.alive();
             }
         }
-        self.channel.link.send(content::user_frame(pending))
+        Ok(())
     }
 
     async fn next(&mut self) -> Result<Value, Failure> {
