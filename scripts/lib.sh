@@ -38,17 +38,22 @@ npm_env() {
   echo "$*" >"$tools/$name/.pin"
 }
 
-need_dsh() {
+# dsh_env NAME [OVERRIDE ...]: installs the pinned DSH into .tools/NAME, with further lines of pnpm `overrides`.
+dsh_env() {
+  local name=$1 pin override
+  shift
   npm_env pnpm pnpm@12.31.0
-  local pin
-  pin=$(cat scripts/pins/dsh/* | cksum)
-  [ "$(cat "$tools/dsh/.pin" 2>/dev/null)" = "$pin" ] && return
-  say "Fetching DSH"
-  mkdir -p "$tools/dsh"
-  cp scripts/pins/dsh/* "$tools/dsh"
-  (cd "$tools/dsh" && "$tools/pnpm/node_modules/.bin/pnpm" install --reporter=silent >&2)
-  echo "$pin" >"$tools/dsh/.pin"
+  pin=$(cat scripts/pins/dsh/* | cksum)$*
+  [ "$(cat "$tools/$name/.pin" 2>/dev/null)" = "$pin" ] && return
+  say "Fetching DSH $*"
+  mkdir -p "$tools/$name"
+  cp scripts/pins/dsh/* "$tools/$name"
+  for override; do echo "  $override" >>"$tools/$name/pnpm-workspace.yaml"; done
+  (cd "$tools/$name" && "$tools/pnpm/node_modules/.bin/pnpm" install --no-frozen-lockfile --reporter=silent >&2)
+  echo "$pin" >"$tools/$name/.pin"
 }
+
+need_dsh() { dsh_env dsh; }
 
 need_claude() { npm_env claude @anthropic-ai/claude-code@2.1.358; }
 

@@ -141,3 +141,14 @@ describe('the shim', () => {
     assert.equal(manifest(), before)
   })
 })
+
+describe('the shim on dsh-llm 0.1.1', () => {
+  const { script, test } = stage(claudeCode, { host: 'dsh-next' })
+
+  test('a tool round runs warm through prepareCall', async ({ chat, dsh, plans }) => {
+    assert.ok(await dsh.run(({ ctx }) => 'prepareCall' in Object.getPrototypeOf(ctx.llm.adapters.get('claude-code').adapter)))
+    script({ calls: [probe('x')] }, { text: 'Done.' })
+    assert.equal((await (await chat()).say('Go.')).text, 'Done.')
+    assert.deepEqual(plans(), ['New', 'warm'])
+  })
+})

@@ -12,7 +12,8 @@ export const root = fileURLToPath(new URL('../../../', import.meta.url))
 export const binary = process.env.DSH_LLMD_TEST_BINARY ?? join(root, 'target/debug/dsh-llmd')
 /** The folder of the executables that scripts/lib.sh fetched under this name. */
 export const toolBin = (name) => join(root, '.tools', name, 'node_modules/.bin')
-export const dshMain = join(root, '.tools/dsh/node_modules/@deepseek-ai/dsh/lib/bin.js')
+const mainOf = (host) => join(root, '.tools', host, 'node_modules/@deepseek-ai/dsh/lib/bin.js')
+export const dshMain = mainOf('dsh')
 export const run = promisify(execFile)
 
 export function write(path, content, options) {
@@ -27,7 +28,7 @@ export async function createHome(backend, model, options = {}) {
   const project = join(dir, 'project')
   mkdirSync(project)
   const setUp = await backend.setUp({ dir, model })
-  const path = [...(setUp.path ?? []), toolBin('dsh'), toolBin('pnpm'), dirname(process.execPath), '/usr/bin', '/bin']
+  const path = [...(setUp.path ?? []), toolBin(options.host ?? 'dsh'), toolBin('pnpm'), dirname(process.execPath), '/usr/bin', '/bin']
   const env = { HOME: dir, TMPDIR: tmpdir(), LANG: 'C.UTF-8', PATH: path.join(delimiter), ...setUp.env, ...options.env }
   const config = { ...setUp.config, ...options.config }
   await run(options.binary ?? binary, ['install', '--profile', 'headless'], { env })
@@ -43,7 +44,7 @@ export async function createHome(backend, model, options = {}) {
       { id: 'agent-default-model', config: { provider: backend.route, model: backend.model } },
       { insert: checker },
     ]
-    return [dshMain, '--profile', 'headless', '--patch', write(join(dir, 'patch.yml'), [...ours, ...rows])]
+    return [mainOf(options.host ?? 'dsh'), '--profile', 'headless', '--patch', write(join(dir, 'patch.yml'), [...ours, ...rows])]
   }
   /** Runs a task as a user of headless DSH would. */
   const runTask = (task, rows) => run(process.execPath, [...dshArgs(rows), task], { env, cwd: project })
