@@ -16,9 +16,12 @@ export function failures(stage) {
   }
 
   test('a stream that breaks off is retried by DSH, and its text appears once', async () => {
-    script({ text: 'Half an answ', end: 'cut' }, { text: 'The whole answer.' })
+    const reply = (view) => (JSON.stringify(view.items).includes('Half an answ') ? { end: 'hang' } : { text: 'The whole answer.' })
+    script({ text: 'Half an answ', end: 'cut' }, reply, reply)
     const { end, answers } = await (await stage.chat()).say('Answer this question.')
     assert.deepEqual([end.kind, answers], ['completed', [[{ type: 'text', text: 'The whole answer.' }]]])
+    await Promise.all(stage.views.map(({ closed }) => closed))
+    return { strays: backend.resumesCutStream ? 1 : 0 }
   })
 
   test('an empty answer is EMPTY_RESPONSE', async () => {

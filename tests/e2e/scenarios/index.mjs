@@ -11,6 +11,9 @@
 //   errors             the code that DSH gets for each failure of the scripted model
 //   setUp              points the CLI at the scripted model: see createHome
 //   withoutAdditions   takes what the CLI is known to add out of a view, and asserts that it is no more than that
+//   marksErrors        optional: false if the model's API has no mark for a failed call
+//   resumesCutStream   optional: true if the CLI asks again, with no pause, after a stream that breaks off
+//   isRemovedImage     optional: knows the note that a CLI puts in place of the oldest images of a very large request
 //   adaptReply         optional: rewrites a reply, for a model that cannot call tools natively
 import { describe } from 'node:test'
 import { stage } from '../support/stage.mjs'

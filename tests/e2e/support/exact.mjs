@@ -65,6 +65,7 @@ export function mismatch(backend, request, view) {
   if (offered.length !== (request.tools ?? []).length || !described(request.tools ?? []).every((text, at) => offered[at].startsWith(text))) {
     return `tools: ${tools.map(({ name }) => name)}`
   }
+  if (backend.marksErrors === false) expected.forEach((item) => delete item.isError)
   const [want, got] = [merged(expected), merged(items.flatMap(modelItem))]
   const at = [...want, undefined].findIndex((item, at) => JSON.stringify(item) !== JSON.stringify(got[at]))
   return at < 0 ? undefined : `item ${at} is ${brief(got[at])}, not ${brief(want[at])}`
