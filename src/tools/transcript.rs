@@ -33,6 +33,14 @@ pub fn render<'a>(messages: &'a [Arc<Message>], names: &NameRules) -> Vec<Part<'
     writer.parts
 }
 
+/// Tool results as the elements that [`render`] makes of them, for a model that has seen the calls.
+pub fn render_results(results: &[Block]) -> Vec<Part<'_>> {
+    let mut writer = Writer { parts: Vec::new(), text: String::new(), names: &NameRules::PLAIN };
+    writer.blocks(results);
+    writer.parts.push(Part::Text(writer.text));
+    writer.parts
+}
+
 /// Whether the messages need no envelope, being only the user's own text and images.
 pub fn is_plain(messages: &[Arc<Message>]) -> bool {
     let plain = |block: &Block| matches!(block, Block::Text(_) | Block::Image(_));
