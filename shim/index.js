@@ -1,11 +1,12 @@
 // The DSH plugin: registers the routes and passes DSH's calls on to the daemon, which it starts on first use.
 // Nothing here may throw at boot or leave a rejection unhandled: either would end DSH.
-import { RETRY_POLICY, ROUTES } from './constants.js'
+import { RETRY_POLICY } from './constants.js'
 import { Daemon } from './daemon.js'
 import { heldBy, stream } from './requests.js'
-import { registerCards, registerRoutes } from './routes.js'
+import { configuredRoutes, registerCards, registerRoutes } from './routes.js'
 
 /** @import { Context, GenerateOptions } from './host.js' */
+/** @import { Config } from './routes.js' */
 /** @import { ModelInfo } from './wire.js' */
 
 export const name = 'llmd'
@@ -26,9 +27,11 @@ function userEnvironment(ctx) {
   return Object.fromEntries(Object.entries(process.env).filter(([key]) => launch?.get(key)?.source !== 'project-env'))
 }
 
-/** @param {Context} ctx @param {Record<string, { enabled?: unknown } | undefined>} [config] */
+/** @param {Context} ctx @param {Config} [config] */
 export function apply(ctx, config) {
-  const routes = ROUTES.filter(({ section }) => config?.[section]?.enabled !== false)
+  const routes = configuredRoutes(config)
+  /** @param {string} id */
+  const daemonRoute = (id) => routes.find((route) => route.id === id)?.daemonId ?? id
   /** @type {Daemon | undefined} */
   let daemon
   /** @type {() => object | undefined} */
@@ -61,8 +64,8 @@ export function apply(ctx, config) {
     /** @param {string} provider @returns {Promise<ModelInfo[]>} */
     async listModels(provider) {
       /** @type {ModelInfo[]} */
-      const models = await connect().request('listModels', { provider }).result
-      for (const model of models) resolved.set(`${provider} ${model.id}`, Promise.resolve(model))
+      const models = await connect().request('listModels', { provider: daemonRoute(provider) }).result
+      for (const model of models) resolved.set(`${provider} ${model.id}`, Promise.resolve(Object.assign(model, { provider })))
       return models
     },
     /** @param {string} provider @param {string} model @param {AbortSignal} [signal] @returns {Promise<ModelInfo>} */
@@ -71,9 +74,9 @@ export function apply(ctx, config) {
       const known = resolved.get(key)
       if (known) return known
       signal?.throwIfAborted()
-      const ask = () => connect().request('resolveModel', { provider, model }).result
+      const ask = () => connect().request('resolveModel', { provider: daemonRoute(provider), model }).result
       // DSH does not retry this call, so one death of the daemon is got over here.
-      const answer = ask().catch(ask)
+      const answer = ask().catch(ask).then((entry) => ({ ...entry, provider }))
       let abort = () => {}
       const aborted = new Promise((_, reject) => signal?.addEventListener('abort', (abort = () => reject(signal.reason))))
       /** @type {ModelInfo} */
@@ -93,7 +96,7 @@ export function apply(ctx, config) {
         if (sessions.size === 0) signal.addEventListener('abort', () => sessions.forEach(turnEnded), { once: true })
         watched.set(signal, sessions.add(sessionId))
       }
-      return stream(ctx, connect, options)
+      return stream(ctx, connect, { ...options, provider: daemonRoute(options.provider) })
     },
   }
 

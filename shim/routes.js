@@ -1,10 +1,25 @@
 // Claims our routes in DSH: as an adapter, and as cards under Settings > Models.
+import { ROUTES } from './constants.js'
 
 /** @import { Context, Registration } from './host.js' */
 /** @typedef {{ id: string, name: string }} Route */
+/** @typedef {Record<string, { enabled?: unknown, providers?: unknown } | undefined>} Config */
 
 const SCHEMA_PACKAGE = '@deepseek-ai/schemastery'
 const schema = await import(SCHEMA_PACKAGE).then((module) => module.default, () => undefined)
+
+/**
+ * The routes that are switched on. A section with a single route can give it other ids in `providers`.
+ * @param {Config} [config]
+ */
+export function configuredRoutes(config) {
+  return ROUTES.filter(({ section }) => config?.[section]?.enabled !== false).flatMap(({ id: daemonId, name, section }) => {
+    const given = config?.[section]?.providers
+    const renames = Array.isArray(given) && ROUTES.filter((route) => route.section === section).length === 1
+    const ids = renames ? given.filter((id) => id && typeof id === 'string' && !ROUTES.some((route) => route.id === id && id !== daemonId)) : []
+    return [...new Set(ids.length > 0 ? ids : [daemonId])].map((id) => ({ id, name, daemonId }))
+  })
+}
 
 /**
  * Registers the entries that are free, and gives up any that another plugin asks for later. DSH would throw in that
