@@ -2,6 +2,7 @@
 
 mod bridge;
 mod control;
+mod opencode;
 
 use crate::adapter::Backend;
 
@@ -9,6 +10,7 @@ use crate::adapter::Backend;
 pub static ALL: &[&Backend] = &[
     // One line a backend.
     &control::claude::BACKEND,
+    &opencode::BACKEND,
     &bridge::BACKEND,
 ];
 

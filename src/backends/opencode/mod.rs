@@ -1,0 +1,182 @@
+//! OpenCode: one `opencode serve` for all conversations, driven over loopback HTTP.
+//!
+//! Version 2 gets a session for each step, imported with the whole history, and `plugin.js` gives the model DSH's
+//! prompt and tools. Version 1, and a version 2 in which that does not work, keep a chat that calls tools by fence.
+
+mod answer;
+mod failure;
+mod history;
+mod http;
+mod models;
+mod recipe;
+mod server;
+mod session;
+mod v1;
+mod v2;
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use self::{server::Server, session::Conversation};
+use crate::{
+    adapter::{Backend, Context, Diagnosis, Listing, LlmAdapter, Route, Session, Step},
+    process::{Launcher, SharedProcess},
+    seam::{Code, Failure, Model},
+    tools::NameRules,
+};
+
+const ROUTE: &str = "opencode-local";
+/// The name of our agent, and the title of our sessions. A session with a title costs no request for one.
+const AGENT: &str = "dsh-llmd";
+
+pub static BACKEND: Backend = Backend {
+    section: "opencode",
+    routes: &[Route { id: ROUTE, name: "OpenCode" }],
+    preset: include_str!("../../../presets/opencode.toml"),
+    schema: Keys::json_schema,
+    build: |Context { launcher, idle }| {
+        let keys: Keys = launcher.section.own()?;
+        if keys.tool_gate == Some(false) {
+            let why = "OpenCode's own tools would act where DSH can neither approve nor record them, so they stay off; remove this key";
+            return Err(launcher.section.invalid("toolGate", why));
+        }
+        let (server, version, mcp_servers) = (SharedProcess::new(idle), Mutex::default(), Mutex::default());
+        Ok(Arc::new(OpenCode(Arc::new(Cli { launcher, keys, server, version, mcp_servers }))))
+    },
+};
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+struct Keys {
+    /// The ids under which DSH shows this route. Default `["opencode-local"]`.
+    #[serde(rename = "providers")]
+    _providers: Vec<String>,
+    /// The server's port on 127.0.0.1. Default 0: any free one.
+    port: u16,
+    /// Has no effect: the server stays in its private directory.
+    #[serde(rename = "directory")]
+    _directory: String,
+    /// How long the model list counts as fresh, in milliseconds.
+    model_refresh_interval_ms: Option<u64>,
+    /// Only `true` is accepted: OpenCode's own tools never run.
+    tool_gate: Option<bool>,
+    /// Turn a call to one of OpenCode's own tools into the same call to DSH's. Default true.
+    native_tool_bridge: Option<bool>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Major {
+    One,
+    Two,
+}
+
+struct OpenCode(Arc<Cli>);
+
+struct Cli {
+    launcher: Arc<Launcher>,
+    keys: Keys,
+    server: SharedProcess<Server>,
+    /// The executable's fingerprint and its version, which takes up to half a second to ask for.
+    version: Mutex<Option<(String, String)>>,
+    /// The names of the user's MCP servers, as far as a version 1 server has told them.
+    mcp_servers: Mutex<Vec<String>>,
+}
+
+impl Cli {
+    async fn version(&self) -> Result<String, Failure> {
+        let launch = self.launcher.launch()?.env("TMPDIR", self.launcher.scratch.dir("opencode-tmp")?);
+        let fingerprint = launch.program.fingerprint();
+        if let Some((_, version)) = self.version.lock().as_ref().filter(|(known, _)| *known == fingerprint) {
+            return Ok(version.clone());
+        }
+        let version = version_in(&launch.args(["--version"]).output().await?).ok_or_else(|| {
+            Failure::new(Code::Protocol, "OpenCode printed no version. Check `opencode.cliPath`, or install it again.")
+        })?;
+        *self.version.lock() = Some((fingerprint, version.clone()));
+        Ok(version)
+    }
+
+    async fn server(&self) -> Result<Arc<Server>, Failure> {
+        self.server.get(Server::is_usable, self.launcher.start(self.start())).await
+    }
+
+    async fn start(&self) -> Result<Server, Failure> {
+        if !self.version().await?.starts_with("1.") {
+            let server = self.launch(Major::Two).await?;
+            v2::prepare(&server, &self.launcher.scratch).await?;
+            return Ok(server);
+        }
+        // MCP servers start with the first prompt, so there is time to learn their names and start again without them.
+        for _ in 0..2 {
+            let server = self.launch(Major::One).await?;
+            let enabled = v1::enabled_mcp_servers(&server).await?;
+            if enabled.is_empty() {
+                return Ok(server);
+            }
+            self.mcp_servers.lock().extend(enabled);
+        }
+        let message =
+            "OpenCode keeps an MCP server on that a managed config demands. Use OpenCode 2, or ask your administrator.";
+        Err(Failure::new(Code::InvalidConfig, message))
+    }
+
+    async fn launch(&self, major: Major) -> Result<Server, Failure> {
+        let (port, password) = (server::free_port(self.keys.port).await?, uuid::Uuid::new_v4().simple().to_string());
+        let launch = recipe::launch(&self.launcher, major, port, &password, &self.mcp_servers.lock())?;
+        Server::start(launch, major, &password).await
+    }
+}
+
+/// The first word like `1.19.5` or `v2.2.5`.
+fn version_in(printed: &str) -> Option<String> {
+    let is_version = |word: &&str| word.split_once('.').is_some_and(|(major, _)| major.parse::<u32>().is_ok());
+    printed.split_whitespace().map(|word| word.trim_start_matches('v')).find(is_version).map(str::to_owned)
+}
+
+#[async_trait]
+impl LlmAdapter for OpenCode {
+    async fn fetch_models(&self) -> Result<Vec<Model>, Failure> {
+        models::fetch(&*self.0.server().await?).await
+    }
+
+    fn catalog_ttl(&self) -> Option<Duration> {
+        self.0.keys.model_refresh_interval_ms.map(Duration::from_millis)
+    }
+
+    /// An id without a provider is one of OpenCode's hosted models.
+    fn pick(&self, route: &str, id: &str, listing: &Listing) -> Option<Model> {
+        listing.find(route, id).or_else(|| listing.find(route, &format!("{}/{id}", models::HOSTED))).cloned()
+    }
+
+    /// OpenCode 2 answers a call to `execute` itself.
+    fn name_rules(&self) -> NameRules {
+        NameRules { reserved: |name| name == "execute", ..NameRules::PLAIN }
+    }
+
+    async fn open(&self, step: &Step) -> Result<Box<dyn Session>, Failure> {
+        let open = async |server: &Arc<Server>| {
+            self.0.server.linger(server);
+            Conversation::open(self.0.clone(), server.clone(), step).await
+        };
+        let server = self.0.server().await?;
+        let conversation = match open(&server).await {
+            // It has died, and its event stream has not told us yet.
+            Err(failure) if failure.code == Code::Transport => {
+                server.retire();
+                drop(server);
+                open(&self.0.server().await?).await
+            }
+            opened => opened,
+        };
+        Ok(Box::new(conversation?))
+    }
+
+    async fn diagnose(&self) -> Result<Diagnosis, Failure> {
+        let credential = models::providers(&self.fetch_models().await?);
+        Ok(Diagnosis { version: Some(self.0.version().await?), credential })
+    }
+}

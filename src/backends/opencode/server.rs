@@ -1,0 +1,190 @@
+//! One running `opencode serve`, and the sessions that listen to its one event stream.
+
+use std::{collections::HashMap, net::Ipv4Addr, sync::Arc, time::Duration};
+
+use futures_util::{Stream, StreamExt};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::{
+    net::TcpListener,
+    time::{sleep, timeout},
+};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{
+    Major,
+    http::{self, Client},
+    v1, v2,
+};
+use crate::{
+    process::{self, Launch, Process, mailbox},
+    seam::{Code, Failure, json::Lenient},
+};
+
+/// A server that takes longer than this to delete a session has hung.
+const HUNG: Duration = Duration::from_secs(20);
+
+pub struct Server {
+    pub major: Major,
+    pub http: Client,
+    /// Its empty working directory.
+    pub directory: String,
+    state: Arc<Mutex<State>>,
+    /// Owns the process.
+    _reader: AbortOnDropHandle<()>,
+}
+
+#[derive(Default)]
+struct State {
+    listeners: HashMap<String, mailbox::Sender<Value>>,
+    ended: Option<Failure>,
+    retired: bool,
+    steps: bool,
+}
+
+impl Server {
+    pub async fn start(launch: Launch, major: Major, password: &str) -> Result<Self, Failure> {
+        let mut process = launch.spawn()?;
+        let connect = async {
+            let http = Client::new(announced_port(&mut process).await?, password);
+            let mut events = http.events(if major == Major::One { "/global/event" } else { "/api/event" }).await?;
+            // Its greeting shows that no later event will be missed.
+            events.next().await.ok_or_else(|| http::lost("it sent no events"))??;
+            Ok((http, events))
+        };
+        let (http, events) = connect.await.map_err(|failure| process.with_stderr(failure))?;
+        let state = Arc::<Mutex<State>>::default();
+        let reader = AbortOnDropHandle::new(tokio::spawn(dispatch(process, events, major, state.clone())));
+        Ok(Self { major, http, directory: launch.cwd.to_string_lossy().into(), state, _reader: reader })
+    }
+
+    pub fn is_usable(&self) -> bool {
+        let state = self.state.lock();
+        state.ended.is_none() && !state.retired
+    }
+
+    /// Has new sessions start another server. This one ends with its last session.
+    pub fn retire(&self) {
+        self.state.lock().retired = true;
+    }
+
+    /// Whether it takes a whole history and real tools for each step.
+    pub fn takes_steps(&self) -> bool {
+        self.state.lock().steps
+    }
+
+    pub fn allow_steps(&self) {
+        self.state.lock().steps = true;
+    }
+
+    /// Takes charge of the session `id`, which need not exist yet.
+    pub fn adopt(self: &Arc<Self>, id: &str) -> Remote {
+        let (sender, events) = mailbox::new(http::MAX_BYTES);
+        let mut state = self.state.lock();
+        if state.ended.is_none() {
+            state.listeners.insert(id.into(), sender);
+        }
+        Remote { server: self.clone(), id: id.into(), events }
+    }
+
+    pub async fn remove_session(&self, id: &str) {
+        let (path, stop) = match self.major {
+            Major::One => (format!("/session/{id}"), "abort"),
+            Major::Two => (format!("/api/session/{id}"), "interrupt"),
+        };
+        let remove = async {
+            let _ = self.http.post(&format!("{path}/{stop}"), json!({})).await;
+            self.http.delete(&path).await
+        };
+        match timeout(HUNG, remove).await {
+            Ok(Ok(_)) => {}
+            Ok(Err(failure)) => tracing::debug!(code = ?failure.code, "an OpenCode session was not deleted"),
+            Err(_) => self.retire(),
+        }
+    }
+}
+
+/// A session inside the server. Dropping this interrupts and deletes it.
+pub struct Remote {
+    pub server: Arc<Server>,
+    pub id: String,
+    events: mailbox::Receiver<Value>,
+}
+
+impl Remote {
+    pub async fn next(&mut self) -> Result<Value, Failure> {
+        let event = self.events.recv().await;
+        event.ok_or_else(|| self.server.state.lock().ended.clone().unwrap_or_else(|| http::lost("too many events")))
+    }
+}
+
+impl Drop for Remote {
+    fn drop(&mut self) {
+        let (server, id) = (self.server.clone(), std::mem::take(&mut self.id));
+        server.state.lock().listeners.remove(&id);
+        process::clean_up(async move { server.remove_session(&id).await });
+    }
+}
+
+/// The configured port once it is free, which takes a moment after our last server; or else any free one. Left to
+/// choose, version 1 would take the port that the user's own OpenCode expects.
+pub async fn free_port(configured: u16) -> Result<u16, Failure> {
+    let mut attempts = 0;
+    loop {
+        match TcpListener::bind((Ipv4Addr::LOCALHOST, configured)).await.and_then(|socket| socket.local_addr()) {
+            Ok(address) => return Ok(address.port()),
+            Err(error) if attempts == 30 => {
+                let message =
+                    format!("OpenCode cannot have port {configured}: {error}. Change or remove `opencode.port`.");
+                return Err(Failure::new(Code::InvalidConfig, message));
+            }
+            Err(_) => attempts += 1,
+        }
+        sleep(Duration::from_millis(100)).await;
+    }
+}
+
+async fn announced_port(process: &mut Process) -> Result<u16, Failure> {
+    while let Some(line) = process.line().await? {
+        let digits =
+            line.split_once("http://127.0.0.1:").and_then(|(_, rest)| rest.split(|c: char| !c.is_ascii_digit()).next());
+        if let Some(port) = digits.and_then(|digits| digits.parse().ok()) {
+            return Ok(port);
+        }
+    }
+    Err(process.ended().await)
+}
+
+/// Hands each event to its session until the stream or the process ends, and then ends the other.
+async fn dispatch(
+    mut process: Process,
+    mut events: impl Stream<Item = Result<(Value, usize), Failure>> + Unpin,
+    major: Major,
+    state: Arc<Mutex<State>>,
+) {
+    let failure = loop {
+        let (frame, bytes) = tokio::select! {
+            biased;
+            event = events.next() => match event {
+                Some(Ok(event)) => event,
+                Some(Err(failure)) => break failure,
+                None => break http::lost("it closed its event stream"),
+            },
+            line = process.line() => match line {
+                Ok(Some(_)) => continue,
+                _ => break process.ended().await,
+            },
+        };
+        let (event, fields) = match major {
+            Major::One => (v1::unwrap(frame), v1::FIELDS),
+            Major::Two => (frame, v2::FIELDS),
+        };
+        let (id, listeners) = (event[fields]["sessionID"].text().to_owned(), &mut state.lock().listeners);
+        if listeners.get(&id).is_some_and(|listener| listener.send(event, bytes).is_err()) {
+            listeners.remove(&id);
+        }
+    };
+    let mut state = state.lock();
+    state.ended = Some(failure);
+    state.listeners.clear();
+}
