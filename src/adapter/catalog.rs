@@ -42,6 +42,12 @@ struct Entry {
     listing: Arc<Listing>,
 }
 
+impl Entry {
+    fn is_fresh(&self, ttl: Duration) -> bool {
+        self.listing.live && self.fetched.elapsed().is_ok_and(|age| age < ttl)
+    }
+}
+
 pub struct Catalog {
     adapter: Arc<dyn LlmAdapter>,
     fallback: Arc<Listing>,
@@ -76,6 +82,20 @@ impl Catalog {
         self.state.lock().entry.as_ref().map(|entry| entry.listing.clone())
     }
 
+    /// Refreshes the list in the background if it is past its time to live.
+    pub fn keep_fresh(self: &Arc<Self>) {
+        let stale = self
+            .state
+            .lock()
+            .entry
+            .as_ref()
+            .filter(|entry| !entry.is_fresh(self.ttl))
+            .map(|entry| entry.fingerprint.clone());
+        if let Some(fingerprint) = stale {
+            self.refresh(&fingerprint);
+        }
+    }
+
     /// Why the last fetch failed, if it did.
     pub fn failure(&self) -> Option<Failure> {
         self.state.lock().failure.as_ref().map(|(_, failure)| failure.clone())
@@ -84,10 +104,8 @@ impl Catalog {
     /// The list of the CLI with this fingerprint. Waits for a fetch only if none has ever been tried.
     pub async fn get(self: &Arc<Self>, fingerprint: &str) -> Arc<Listing> {
         match self.load(fingerprint) {
-            Some((listing, fresh)) => {
-                if !fresh {
-                    self.refresh(fingerprint);
-                }
+            Some(listing) => {
+                self.keep_fresh();
                 listing
             }
             None => self.fetch(fingerprint).await,
@@ -102,14 +120,13 @@ impl Catalog {
         self.known().unwrap_or_else(|| self.fallback.clone())
     }
 
-    /// The list from memory or disk, and whether it is fresh.
-    pub fn load(&self, fingerprint: &str) -> Option<(Arc<Listing>, bool)> {
+    /// The list from memory or disk.
+    pub fn load(&self, fingerprint: &str) -> Option<Arc<Listing>> {
         let mut state = self.state.lock();
         let current = |entry: &Entry| entry.fingerprint == fingerprint;
         let on_disk = || serde_json::from_slice(&std::fs::read(&self.file).ok()?).ok().filter(current);
         state.entry = state.entry.take().filter(current).or_else(on_disk);
-        let entry = state.entry.as_ref()?;
-        Some((entry.listing.clone(), entry.listing.live && entry.fetched.elapsed().is_ok_and(|age| age < self.ttl)))
+        state.entry.as_ref().map(|entry| entry.listing.clone())
     }
 
     fn refresh(self: &Arc<Self>, fingerprint: &str) -> Option<CancellationToken> {

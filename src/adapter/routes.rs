@@ -173,6 +173,11 @@ fn merged(row: Model, target: Model) -> Model {
 }
 
 impl Driver {
+    /// For users who never open the picker. It is called after an answer, where it delays nothing.
+    pub fn keep_catalog_fresh(&self) {
+        self.catalog.keep_fresh();
+    }
+
     /// Asks the CLI for its models now, whatever is cached.
     pub async fn refresh(&self) -> Result<(), Failure> {
         if self.adapter.configured_models().is_none() {
@@ -204,7 +209,7 @@ impl Driver {
             return Ok(Some(model));
         }
         let fingerprint = self.fingerprint()?;
-        if let Some(model) = cached(self.catalog.load(&fingerprint).map(|(listing, _)| listing)) {
+        if let Some(model) = cached(self.catalog.load(&fingerprint)) {
             return Ok(Some(model));
         }
         let listing = self.catalog.fetch(&fingerprint).await;

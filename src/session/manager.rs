@@ -143,6 +143,7 @@ impl Manager {
             }
         };
         let ending = session.answer(&step).await?;
+        driver.keep_catalog_fresh();
         Ok((session, ending))
     }
 
