@@ -7,5 +7,7 @@ export const RETRY_POLICY = {"mode":"normal","maxRetries":5,"retryableCodes":["E
 export const ROUTES = [
   {"id":"claude-code","name":"Claude Code","section":"claudeCode"},
   {"id":"opencode-local","name":"OpenCode","section":"opencode"},
+  {"id":"qoder","name":"Qoder","section":"qoder"},
+  {"id":"qoder-byok","name":"Qoder (your models)","section":"qoder"},
   {"id":"agent-virtualization","name":"Agent Virtualization","section":"agents"},
 ]

@@ -11,6 +11,7 @@ pub static ALL: &[&Backend] = &[
     // One line a backend.
     &control::claude::BACKEND,
     &opencode::BACKEND,
+    &control::qoder::BACKEND,
     &bridge::BACKEND,
 ];
 

@@ -51,7 +51,7 @@ impl<L: Link> Channel<L> {
     pub fn post(&mut self, request: Value) -> Result<String, Failure> {
         self.requests += 1;
         let id = format!("llmd-{}", self.requests);
-        self.link.send(json!({ "type": "control_request", "request_id": id, "request": request }))?;
+        self.link.send(control_request(&id, request))?;
         Ok(id)
     }
 
@@ -103,17 +103,12 @@ impl<L: Link> Channel<L> {
 
     /// Answers one of the CLI's control requests.
     pub fn reply(&self, request_id: &Value, response: Value) -> Result<(), Failure> {
-        self.link.send(json!({ "type": "control_response", "response": { "subtype": "success", "request_id": request_id, "response": response } }))
+        self.link.send(success(request_id, response))
     }
 
     /// Refuses `frame` if it is a control request, so that the CLI does not wait for ever.
     pub fn decline(&self, frame: &Value) -> Result<(), Failure> {
-        if request_subtype(frame).is_none() {
-            return Ok(());
-        }
-        let response =
-            json!({ "subtype": "error", "request_id": frame["request_id"], "error": "Not supported by this host" });
-        self.link.send(json!({ "type": "control_response", "response": response }))
+        refusal(frame).map_or(Ok(()), |refusal| self.link.send(refusal))
     }
 
     /// Gives a call its MCP result.
@@ -123,6 +118,28 @@ impl<L: Link> Channel<L> {
             json!({ "mcp_response": { "jsonrpc": "2.0", "id": call.rpc_id, "result": result } }),
         )
     }
+}
+
+pub fn control_request(id: &str, request: Value) -> Value {
+    json!({ "type": "control_request", "request_id": id, "request": request })
+}
+
+/// Stops the running turn and drops queued input. Nobody waits for its answer.
+pub fn interrupt() -> Value {
+    control_request("interrupt", json!({ "subtype": "interrupt", "cancel_queued": true }))
+}
+
+/// The answer to one of the CLI's control requests.
+pub fn success(request_id: &Value, response: Value) -> Value {
+    json!({ "type": "control_response", "response": { "subtype": "success", "request_id": request_id, "response": response } })
+}
+
+/// The error response to `frame`, if it is a control request.
+pub fn refusal(frame: &Value) -> Option<Value> {
+    request_subtype(frame)?;
+    let response =
+        json!({ "subtype": "error", "request_id": frame["request_id"], "error": "Not supported by this host" });
+    Some(json!({ "type": "control_response", "response": response }))
 }
 
 /// The result of MCP's `initialize`.

@@ -4,4 +4,5 @@
 mod channel;
 pub mod claude;
 mod content;
+pub mod qoder;
 mod response;

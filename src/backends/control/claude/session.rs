@@ -6,13 +6,13 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{Cli, MAX_RESULT_CHARS, content, failure, history};
 use crate::{
     adapter::{Ending, Session, Step},
     backends::control::{
-        channel::{Channel, Link},
+        channel::{Channel, Link, interrupt},
         response::Response,
     },
     process::{Launch, Process},
@@ -170,6 +170,6 @@ impl Session for ClaudeSession {
 impl Drop for ClaudeSession {
     /// SIGTERM alone is too slow to stop a request that the CLI is about to make.
     fn drop(&mut self) {
-        let _ = self.channel.post(json!({ "subtype": "interrupt", "cancel_queued": true }));
+        let _ = self.channel.link.send(interrupt());
     }
 }

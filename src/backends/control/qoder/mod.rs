@@ -1,0 +1,214 @@
+//! Qoder: one `qodercli --sdk` process for all conversations. `presets/qoder.toml` has the recipe.
+
+mod batch;
+mod catalog;
+mod failure;
+mod hub;
+mod prompt;
+mod session;
+#[cfg(test)]
+mod tests;
+mod turn;
+mod warden;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use self::{
+    catalog::{Selection, Windows},
+    failure::Reporter,
+    hub::Hub,
+    session::QoderSession,
+    warden::Warden,
+};
+use super::channel::{Channel, answer_to};
+use crate::{
+    adapter::{Backend, Context, Diagnosis, Listing, LlmAdapter, Route, Session, Step, refuse_temperature},
+    process::{Launcher, Process, SharedProcess},
+    seam::{Code, Failure, Model, json::Lenient},
+    tools::NameRules,
+};
+
+const BUILT_IN: &str = "qoder";
+const OWN: &str = "qoder-byok";
+/// The in-band MCP server, which the preset names too.
+const SERVER: &str = "dsh-host";
+const TOOL_PREFIX: &str = "mcp__dsh-host__";
+const PROTOCOL: u64 = 2;
+const CAPABILITIES: [&str; 2] = ["multi_session_v2", "daemon_queries_v1"];
+
+pub static BACKEND: Backend = Backend {
+    section: "qoder",
+    routes: &[Route { id: BUILT_IN, name: "Qoder" }, Route { id: OWN, name: "Qoder (your models)" }],
+    preset: include_str!("../../../../presets/qoder.toml"),
+    schema: Keys::json_schema,
+    build: |Context { launcher, idle }| {
+        let Keys { context_windows: windows } = launcher.section.own()?;
+        Ok(Arc::new(Qoder { cli: Arc::new(Cli { launcher, process: SharedProcess::new(idle) }), windows }))
+    },
+};
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+struct Keys {
+    /// The context window to use, in tokens, by model id. It has to be one that the model offers.
+    context_windows: Windows,
+}
+
+struct Qoder {
+    cli: Arc<Cli>,
+    windows: Windows,
+}
+
+struct Cli {
+    launcher: Arc<Launcher>,
+    process: SharedProcess<Hub>,
+}
+
+/// A process after its handshake.
+struct Greeted {
+    process: Process,
+    version: Option<String>,
+    logged_in: bool,
+}
+
+/// A host tool's name, with or without the prefix that the CLI has for it.
+fn tool_name(called: &str) -> &str {
+    called.strip_prefix(TOOL_PREFIX).unwrap_or(called)
+}
+
+impl Cli {
+    fn reporter(&self) -> Reporter {
+        let (login, china) = (self.launcher.login_remedy(), "qoderclicn");
+        let is_china =
+            self.launcher.locate().is_ok_and(|program| program.path.file_stem().is_some_and(|name| name == china));
+        Reporter { login: if is_china { login.replace("qodercli", china) } else { login } }
+    }
+
+    async fn hub(&self) -> Result<Arc<Hub>, Failure> {
+        let start = async {
+            let greeted = self.greet().await?;
+            // The process goes, so that the next attempt reads the login afresh.
+            let logged_out = || self.reporter().say(Some(Code::MissingCredential), None, "Not logged in");
+            greeted.logged_in.then(|| Hub::new(greeted.process)).ok_or_else(logged_out)
+        };
+        self.process.get(Hub::is_usable, start).await
+    }
+
+    fn linger(&self, hub: &Arc<Hub>) {
+        if hub.is_usable() {
+            self.process.linger(hub);
+        }
+    }
+
+    async fn greet(&self) -> Result<Greeted, Failure> {
+        let start = async {
+            let mut channel = Channel::new(self.launcher.launch()?.args(["--sdk"]).spawn()?, &Value::Null);
+            match self.handshake(&mut channel).await {
+                Ok((version, logged_in)) => Ok(Greeted { process: channel.link, version, logged_in }),
+                Err(_) if channel.link.stderr().contains("unknown option") => {
+                    Err(self.too_old("it has no `--sdk` mode"))
+                }
+                Err(failure) => Err(channel.link.with_stderr(failure)),
+            }
+        };
+        self.launcher.start(start).await
+    }
+
+    /// Returns the CLI's version, and whether it is logged in.
+    async fn handshake(&self, channel: &mut Channel<Process>) -> Result<(Option<String>, bool), Failure> {
+        // This `auth` holds no secret: it tells the CLI to use its own login.
+        let id = channel.post(json!({
+            "type": "daemon.initialize", "daemon_protocol_version": PROTOCOL, "capabilities": CAPABILITIES,
+            "sdk_version": concat!("dsh-llmd/", env!("CARGO_PKG_VERSION")), "auth": { "type": "qodercli" },
+        }))?;
+        let greeting = loop {
+            let frame = channel.next().await?;
+            match answer_to(&id, &frame) {
+                Some(Ok(greeting)) => break greeting.clone(),
+                Some(Err(error)) if error["code"] == "AUTH_PAYLOAD_MISSING" => {
+                    return Err(self.too_old("it cannot use its own login in `--sdk` mode"));
+                }
+                Some(Err(error)) => return Err(failure::unsupported(&Failure::quote(error["error"].text()))),
+                None => channel.decline(&frame)?,
+            }
+        };
+        let (protocol, offered) = (greeting["daemon_protocol_version"].count(), greeting["capabilities"].strings());
+        if protocol > PROTOCOL {
+            return Err(failure::unsupported(&format!(
+                "it is too new, with protocol {protocol} in place of {PROTOCOL}"
+            )));
+        }
+        if protocol < PROTOCOL || !CAPABILITIES.iter().all(|needed| offered.iter().any(|has| has == needed)) {
+            let version = Failure::quote(greeting["daemon_version"].text());
+            return Err(self.too_old(&format!("version {version} cannot share one process among conversations")));
+        }
+        let login = channel.request(json!({ "type": "daemon.authenticate" })).await?;
+        Ok((greeting["daemon_version"].non_empty(), login["authenticated"] == true))
+    }
+
+    fn too_old(&self, why: &str) -> Failure {
+        Failure::new(Code::Unsupported, format!("Qoder is too old: {why}. Run `{}`.", self.launcher.preset.install))
+    }
+
+    /// The failure for an error response from `hub`.
+    fn refused(&self, hub: &Hub, error: &Value) -> Failure {
+        let failure = self.reporter().refusal(error);
+        if failure.code == Code::MissingCredential {
+            hub.retire();
+        }
+        failure
+    }
+}
+
+#[async_trait]
+impl LlmAdapter for Qoder {
+    async fn fetch_models(&self) -> Result<Vec<Model>, Failure> {
+        let hub = self.cli.hub().await?;
+        let (answer, _) = hub.ask(json!({ "type": "daemon.get_models", "fetchStrategy": "live" }), None).await?;
+        let answer = answer.map_err(|error| self.cli.refused(&hub, &error))?;
+        match answer["models"].items() {
+            [] => Err(self.cli.reporter().say(Some(Code::Server), None, "The model list is empty")),
+            entries => Ok(entries.iter().filter_map(catalog::read).collect()),
+        }
+    }
+
+    fn pick(&self, route: &str, id: &str, listing: &Listing) -> Option<Model> {
+        catalog::pick(route, id, listing, &self.windows)
+    }
+
+    /// The CLI's own tools start with a capital or with `mcp_`, and the rule that denies one would deny its namesake.
+    fn name_rules(&self) -> NameRules {
+        NameRules {
+            max_len: NameRules::PLAIN.max_len - TOOL_PREFIX.len(),
+            reserved: |name| name.starts_with("mcp_") || name.starts_with(|first: char| first.is_ascii_uppercase()),
+        }
+    }
+
+    async fn open(&self, step: &Step) -> Result<Box<dyn Session>, Failure> {
+        let (cli, launcher) = (&self.cli, &self.cli.launcher);
+        refuse_temperature(step, &launcher.preset.title)?;
+        let selection = Selection::new(step, &self.windows, |key, why| launcher.section.invalid(key, why))?;
+        let mut args = launcher.preset.args.clone();
+        args.extend(step.max_tokens().into_iter().flat_map(|limit| ["--max-output-tokens".into(), limit.to_string()]));
+        let cwd = launcher.scratch.dir(launcher.section.name)?;
+        let request = json!({ "type": "daemon.open_session", "cwd": cwd.to_string_lossy(), "worker_args": args });
+
+        let hub = cli.hub().await?;
+        cli.linger(&hub);
+        let (answer, seat) = hub.ask(request, Some(Warden::new(step, &selection))).await?;
+        answer.map_err(|error| cli.refused(&hub, &error))?;
+        let mut session = QoderSession::new(cli.clone(), seat, step, selection.window);
+        session.begin(step).await?;
+        Ok(Box::new(session))
+    }
+
+    async fn diagnose(&self) -> Result<Diagnosis, Failure> {
+        let Greeted { version, logged_in, .. } = self.cli.greet().await?;
+        Ok(Diagnosis { version, credential: logged_in.then(|| "Qoder account".into()) })
+    }
+}
