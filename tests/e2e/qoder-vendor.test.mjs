@@ -4,7 +4,7 @@ import { createRequire } from 'node:module'
 import { join } from 'node:path'
 import { describe, it } from 'node:test'
 import { fakeCli, installAs, qoder, recorded, steer } from './backends/qoder.mjs'
-import { root, toolBin } from './support/home.mjs'
+import { binary, root, run, toolBin } from './support/home.mjs'
 import { startModel } from './support/model.mjs'
 import { PROBE, stage } from './support/stage.mjs'
 
@@ -15,6 +15,13 @@ describe('The real Qoder CLI, logged out', () => {
     const { code, message } = (await stream()).reason.failure
     assert.deepEqual([code, message], ['MISSING_CREDENTIAL', 'Qoder: Not logged in. Run `qodercli login` in a terminal.'])
     return { exact: false }
+  })
+
+  test('doctor reports a tested version and no credential', async ({ home }) => {
+    // With no CLI ready, its status is 1.
+    const { stdout } = await run(binary, ['doctor', '--json'], { env: home.env }).catch((failed) => failed)
+    const { tested, credential } = JSON.parse(stdout).sections.find(({ id }) => id === 'qoder')
+    assert.deepEqual([tested, credential], [true, null])
   })
 })
 
@@ -30,9 +37,8 @@ describe('The real Qoder CLI, up to its own login check', () => {
     const { code, message } = (await stream({ tools, maxTokens: 4321 })).reason.failure
     assert.deepEqual([code, /Authentication required/.test(message)], ['MISSING_CREDENTIAL', true], message)
     const { servers } = recorded(home).find(({ response }) => response?.request_id === 'status').response.response
-    console.log(JSON.stringify(servers).replaceAll('A long description. ',''))
     assert.deepEqual(servers.map(({ name, status }) => [name, status]), [['dsh-host', 'connected']])
-    assert.deepEqual(servers[0].tools.map(({ name, description }) => [name, description]), tools.map(({ name, description }) => [name, description]))
+    assert.deepEqual(servers[0].tools.map(({ name, description }) => [name, description]), tools.map(({ name, description }) => [`mcp__dsh-host__${name}`, description]))
     return { exact: false }
   })
 })

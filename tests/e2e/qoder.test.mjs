@@ -6,6 +6,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { fakeCli, installAs, qoder, recorded, steer } from './backends/qoder.mjs'
 import { scenarios } from './scenarios/index.mjs'
 import { result, text, user } from './support/dsh.mjs'
+import { assertGone, clisOf, kill } from './support/processes.mjs'
 import { PROBE, probe, stage } from './support/stage.mjs'
 
 scenarios('Qoder: shared scenarios', qoder)
@@ -22,18 +23,6 @@ const requests = (home, name) => recorded(home).filter(({ request }) => (request
 const listed = (dsh, route) => dsh.run(async ({ ctx }, route) => (await ctx.llm.listModels(route)).map(({ id }) => id), route)
 const info = (dsh, id) => dsh.run(({ ctx }, id) => ctx.llm.resolveModelInfo('qoder', id), id)
 const failureOf = async (stream) => (await stream).reason.failure
-
-/** No event tells of another process's end. */
-async function ended(pid) {
-  const isAlive = () => {
-    try {
-      return process.kill(pid, 0)
-    } catch {
-      return false
-    }
-  }
-  while (isAlive()) await sleep(20)
-}
 
 /** Two steps: the model makes `calls`, and gets `answers`. Returns the results that it saw, by call. */
 async function toolRound({ script, stream, views }, calls, answers, tools = [PROBE]) {
@@ -185,6 +174,14 @@ describe('Qoder: tools and turns', () => {
     return { exact: false }
   })
 
+  test('a message past the limit of a frame fails alone', async ({ home, stream }) => {
+    await stream()
+    const before = starts(home).length
+    const failure = await failureOf(stream({ messages: [user('x'.repeat(64 << 20))] }))
+    assert.deepEqual([failure.code, (await stream()).reason.kind, starts(home).length], ['CONTEXT_WINDOW_EXCEEDED', 'stop', before])
+    return { exact: false }
+  })
+
   test('a session that dies fails alone', async ({ chat, home, plans, stream }) => {
     const other = await chat()
     await other.say('Stay warm.')
@@ -196,11 +193,11 @@ describe('Qoder: tools and turns', () => {
     return { exact: false }
   })
 
-  test('after a crash, parked or idle, the conversation goes on', async ({ chat, dsh, home, plans }) => {
+  test('after a crash, parked or idle, the conversation goes on', async ({ chat, dsh, plans }) => {
     const crash = () => {
-      const { pid } = starts(home).at(-1)
-      process.kill(pid, 'SIGKILL')
-      return ended(pid).then(() => 'The CLI is gone.')
+      const cli = clisOf(dsh)
+      kill(cli)
+      return assertGone(cli).then(() => 'The CLI is gone.')
     }
     dsh.onProbe = crash
     script({ calls: [probe('x')] }, { text: 'One.' }, { text: 'Two.' })
@@ -212,17 +209,31 @@ describe('Qoder: tools and turns', () => {
 })
 
 describe('Qoder with room for one session, and short time limits', () => {
-  const { script, test } = fake({ config: { idleTimeoutSeconds: 1, qoder: { maxSessions: 1 } } })
+  const { script, test } = fake({ config: { idleTimeoutSeconds: 1, stallTimeoutSeconds: 3, qoder: { maxSessions: 1 } } })
 
-  test('a call outlasts the idle time and another conversation, and then the process ends', async ({ chat, dsh, home }) => {
+  test('a call has no deadline, and a process that hangs is replaced', async ({ chat, dsh, home, plans }) => {
+    script({ calls: [probe('slow')] }, { calls: [probe('hang')] }, { text: 'Done.' })
+    dsh.onProbe = async ({ ask }) => {
+      if (ask === 'slow') await sleep(3500)
+      else process.kill(starts(home).at(-1).pid, 'SIGSTOP')
+      return `The ${ask} result.`
+    }
+    assert.equal((await (await chat()).say('Wait for it.')).text, 'Done.')
+    assert.deepEqual(plans().slice(0, 2), ['New', 'warm'])
+    return { exact: false }
+  })
+
+  test('a call survives the eviction of its session, and the process ends when idle', async ({ chat, dsh, plans }) => {
     script({ calls: [probe('slow')] }, { text: 'Meanwhile.' }, { text: 'Done.' })
     dsh.onProbe = async () => {
       await (await chat()).say('Another conversation.')
-      await sleep(1500)
       return 'The late result.'
     }
     assert.equal((await (await chat()).say('Wait for it.')).text, 'Done.')
-    await Promise.all(starts(home).map(({ pid }) => ended(pid)))
+    assert.deepEqual(plans(), ['New', 'New', 'Evicted'])
+    const clis = clisOf(dsh)
+    assert.ok(clis.length > 0)
+    await assertGone(clis)
   })
 })
 

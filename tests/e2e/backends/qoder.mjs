@@ -24,6 +24,7 @@ export const qoder = {
   images: true,
   usage: true,
   maxTokens: true,
+  resumesCutStream: true,
   errors: {
     auth: 'MISSING_CREDENTIAL',
     'rate-limit': 'RATE_LIMIT',

@@ -8,6 +8,7 @@ const text = (text) => ({ type: 'text', text })
 const limit = (name, usual) => Number(process.env[name] ?? usual)
 const preview = (content) => [text(`${content[0].text.slice(0, 2000)}\n[Output saved to a file]`)]
 const size = (content) => content.reduce((sum, block) => sum + (block.text?.length ?? 0), 0)
+const CAPABILITIES = ['interrupt_cancel_queued_v1', 'plan_mode_v1']
 const INVISIBLE = /[\u200b-\u200f\ufeff]|(?![\t\n\r])\p{Cc}/gu
 
 function parsed(json) {
@@ -76,7 +77,7 @@ export class Session {
         if (offered !== this.flags['disallowed-tools']) this.#tools.push({ ...tool, server, fullName, offered })
       }
     }
-    return { models: MODELS, commands: [], agents: [], account: {} }
+    return { models: MODELS, commands: [], agents: [], account: {}, capabilities: CAPABILITIES }
   }
 
   submit(frame) {
@@ -102,7 +103,7 @@ export class Session {
     const files = [...last.matchAll(/@(\S+)/g)].map(([, path]) => path).filter(existsSync)
     this.#messages.push({ role: 'user', content: [...content, ...files.map((path) => text(readFileSync(path, 'utf8')))] })
     if (shouldQuery === false) return {}
-    this.#emit({ type: 'system', subtype: 'init', protocol_version: '1.5.0', tools: this.#tools.map(({ fullName }) => fullName) })
+    this.#emit({ type: 'system', subtype: 'init', protocol_version: '1.5.0', capabilities: CAPABILITIES, tools: this.#tools.map(({ fullName }) => fullName) })
     if (state().fails) return state().fails
     const policy = await this.#policy('main')
     for (;;) {
