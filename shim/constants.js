@@ -6,6 +6,7 @@ export const NOT_HELD = -32001
 export const RETRY_POLICY = {"mode":"normal","maxRetries":5,"retryableCodes":["EMPTY_RESPONSE","RATE_LIMIT","SERVER","TIMEOUT","TRANSPORT"],"initialDelayMs":500,"maxDelayMs":60000,"jitterRatio":0.1}
 export const ROUTES = [
   {"id":"claude-code","name":"Claude Code","section":"claudeCode"},
+  {"id":"codex","name":"Codex","section":"codex"},
   {"id":"opencode-local","name":"OpenCode","section":"opencode"},
   {"id":"qoder","name":"Qoder","section":"qoder"},
   {"id":"qoder-byok","name":"Qoder (your models)","section":"qoder"},

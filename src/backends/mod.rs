@@ -1,6 +1,7 @@
 //! One folder for each protocol. Backends know neither each other nor the server.
 
 mod bridge;
+mod codex;
 mod control;
 mod opencode;
 
@@ -10,6 +11,7 @@ use crate::adapter::Backend;
 pub static ALL: &[&Backend] = &[
     // One line a backend.
     &control::claude::BACKEND,
+    &codex::BACKEND,
     &opencode::BACKEND,
     &control::qoder::BACKEND,
     &bridge::BACKEND,

@@ -1,0 +1,1 @@
+npm_env codex-sdk @openai/codex-sdk@0.169.0

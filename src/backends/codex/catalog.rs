@@ -1,0 +1,137 @@
+//! Codex's model catalog: what DSH is told of it, and the patch that a thread runs on. Pure.
+//!
+//! A model's entry outranks every feature flag. Unpatched, most models get a JavaScript `exec` tool in place of the
+//! host's tools, and Codex cuts results and compacts.
+
+use serde_json::{Value, json};
+
+use super::{ROUTE, settings::Settings};
+use crate::seam::{Code, Failure, Model, json::Lenient};
+
+pub const NO_LIMIT: u64 = 1_000_000_000;
+/// Modes of Codex's own agent: `ultra` is `xhigh` with subagents, and `persistent` adds a tool and messages.
+const AGENT_EFFORTS: [&str; 2] = ["ultra", "persistent"];
+
+/// The entries in the output of `codex debug models`, at least one.
+pub fn parse(output: &str) -> Result<Value, Failure> {
+    let json =
+        output.find('{').and_then(|start| serde_json::Deserializer::from_str(&output[start..]).into_iter().next());
+    let catalog: Option<Value> = json.and_then(Result::ok);
+    let entries = catalog.and_then(|mut catalog| catalog.get_mut("models").map(Value::take));
+    entries.filter(|entries| entries[0].is_object()).ok_or_else(|| {
+        Failure::new(
+            Code::Protocol,
+            "Codex printed no model catalog. Run `dsh-llmd doctor` to see if this version is tested.",
+        )
+    })
+}
+
+/// The entry for `id`. A model of another provider has none, and gets one that asks for no special feature.
+pub fn entry(entries: &Value, id: &str) -> Value {
+    entries.items().iter().find(|entry| entry["slug"] == id).cloned().unwrap_or_else(|| {
+        let plain = json!({
+            "slug": id, "display_name": id, "description": null, "context_window": null, "max_context_window": null,
+            "supported_reasoning_levels": [], "default_reasoning_level": null, "supports_reasoning_effort_updates": false,
+            "use_responses_lite": false, "support_verbosity": false, "default_verbosity": null,
+            "supports_image_detail_original": false, "input_modalities": ["text", "image"],
+            "service_tiers": [], "additional_speed_tiers": [], "default_service_tier": null,
+        });
+        merged(&entries[0], plain)
+    })
+}
+
+/// The text of a catalog with just this entry, patched.
+pub fn patched(entry: &Value) -> String {
+    let patch = json!({
+        "tool_mode": "direct", "apply_patch_tool_type": null, "multi_agent_version": null,
+        "experimental_supported_tools": [], "supports_search_tool": false,
+        "truncation_policy": { "mode": "bytes", "limit": NO_LIMIT },
+        "context_window": NO_LIMIT, "max_context_window": NO_LIMIT, "auto_compact_token_limit": null, "comp_hash": null,
+        // The prompts of Codex's own agent, and nearly all of an entry's size.
+        "base_instructions": "", "model_messages": null,
+    });
+    json!({ "models": [merged(entry, patch)] }).to_string()
+}
+
+/// The patched catalog that was kept with a listed model, unless Codex has been replaced since.
+pub fn stored<'a>(model: &'a Model, fingerprint: &str) -> Option<&'a str> {
+    model.extra["catalog"].as_str().filter(|_| model.extra["of"] == fingerprint)
+}
+
+/// The models of `model/list`, and the one in the user's config, which is then the default.
+pub fn models(listed: &[Value], entries: &Value, settings: &Settings, fingerprint: &str) -> Vec<Model> {
+    let mut ids: Vec<_> = listed.iter().map(|model| model["model"].text()).collect();
+    let configured = settings.model.as_deref();
+    if let Some(id) = configured.filter(|id| !ids.contains(id)) {
+        ids.insert(0, id);
+    }
+    let default = configured.or_else(|| listed.iter().find(|model| model["isDefault"] == true)?["model"].as_str());
+    let model = |id: &str| {
+        let entry = entry(entries, id);
+        let levels = entry["supported_reasoning_levels"].items().iter().filter_map(|level| level["effort"].non_empty());
+        let efforts: Vec<_> = levels.filter(|effort| !AGENT_EFFORTS.contains(&effort.as_str())).collect();
+        let widest = entry["max_context_window"].as_u64().unwrap_or(u64::MAX);
+        Model {
+            route: ROUTE.into(),
+            id: id.into(),
+            name: entry["display_name"].text().into(),
+            description: entry["description"].non_empty(),
+            context_window: settings
+                .context_window
+                .map(|window| window.min(widest))
+                .or(entry["context_window"].as_u64()),
+            images: entry["input_modalities"].items().iter().any(|kind| kind == "image"),
+            default_effort: (entry["default_reasoning_level"].non_empty().filter(|effort| efforts.contains(effort)))
+                .or(efforts.last().cloned()),
+            efforts,
+            is_default: default == Some(id),
+            extra: json!({ "of": fingerprint, "catalog": patched(&entry) }),
+            ..Model::default()
+        }
+    };
+    ids.into_iter().map(model).collect()
+}
+
+fn merged(entry: &Value, patch: Value) -> Value {
+    let fields = [entry, &patch].into_iter().filter_map(Value::as_object).flatten();
+    fields.map(|(key, value)| (key.clone(), value.clone())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const OUTPUT: &str = r#"An update is available.
+        {"models": [{"slug": "a", "context_window": 200, "max_context_window": 800, "novel": 1, "tool_mode": "code_mode_only",
+          "supported_reasoning_levels": [{"effort": "low"}, {"effort": "ultra"}], "default_reasoning_level": "ultra"}]}"#;
+
+    fn list(config: Value) -> Vec<Model> {
+        let settings = Settings::read(&config, &Value::Null, false);
+        models(&[json!({"model": "a", "isDefault": true})], &parse(OUTPUT).unwrap(), &settings, "v1")
+    }
+
+    #[test]
+    fn a_model_has_its_true_window_and_a_patch_that_an_upgrade_voids() {
+        let model = &list(json!({}))[0];
+        assert_eq!((model.context_window, model.is_default), (Some(200), true));
+        assert_eq!((model.efforts.join(","), model.default_effort.as_deref()), ("low".into(), Some("low")));
+        let entry = &parse(stored(model, "v1").unwrap()).unwrap()[0];
+        assert_eq!(
+            json!([entry["tool_mode"], entry["context_window"], entry["novel"]]),
+            json!(["direct", NO_LIMIT, 1])
+        );
+        assert_eq!(stored(model, "v2"), None);
+    }
+
+    #[test]
+    fn the_configured_model_is_listed_as_the_default() {
+        let models = list(json!({"model": "local", "model_context_window": 900}));
+        let brief: Vec<_> = models.iter().map(|model| (&*model.id, model.is_default, model.context_window)).collect();
+        assert_eq!(brief, [("local", true, Some(900)), ("a", false, Some(800))]);
+    }
+
+    #[test]
+    fn other_output_is_no_catalog() {
+        assert!(["", "{", "{}", r#"{"models": []}"#, r#"{"models": [1]}"#].iter().all(|output| parse(output).is_err()));
+    }
+}

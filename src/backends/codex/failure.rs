@@ -1,0 +1,58 @@
+//! Codex's `TurnError` as a failure.
+
+use serde_json::Value;
+
+use crate::{
+    process::Launcher,
+    seam::{Code, Failure, json::Lenient},
+};
+
+/// Codex reports the output limit as an error, told from others only by its text.
+pub fn is_output_limit(error: &Value) -> bool {
+    text(error, true).contains("reason: max_output_tokens")
+}
+
+pub fn read(launcher: &Launcher, error: &Value, will_retry: bool) -> Failure {
+    let text = text(error, will_retry);
+    let (code, status) = classify(&error["codexErrorInfo"], &text);
+    launcher.reported(code, status, &text)
+}
+
+/// The message of an announced retry is only its number.
+fn text(error: &Value, will_retry: bool) -> String {
+    let (message, details) = (error["message"].text(), error["additionalDetails"].text());
+    match details {
+        "" => message.into(),
+        _ if will_retry => details.into(),
+        _ => format!("{message} ({details})"),
+    }
+}
+
+/// `info` is a name, or an object with a name as its only key.
+fn classify(info: &Value, text: &str) -> (Option<Code>, Option<u64>) {
+    let (name, status) = match info.as_object().and_then(|info| info.iter().next()) {
+        Some((name, fields)) => (name.as_str(), fields["httpStatusCode"].as_u64()),
+        None => (info.text(), None),
+    };
+    let code = match (name, status) {
+        ("contextWindowExceeded", _) => Code::ContextWindowExceeded,
+        ("usageLimitExceeded" | "sessionBudgetExceeded", _) => Code::Quota,
+        _ if name.ends_with("SpendLimitExceeded") => Code::Quota,
+        ("rateLimitExceeded", _) => Code::RateLimit,
+        ("serverOverloaded" | "internalServerError" | "flexUnavailable" | "policyCapacityUnavailable", _) => {
+            Code::Server
+        }
+        ("unauthorized", _) => Code::MissingCredential,
+        ("modelNotFound", _) => Code::UnknownModel,
+        ("cyberPolicy" | "bioPolicy" | "misalignmentPolicyViolation" | "inferenceHookDenied", _) => Code::Provider,
+        (_, Some(401 | 429)) => return (None, status),
+        // A proxy may refuse the upgrade with any status. The next attempt goes over HTTP.
+        _ if text.contains("url: ws") => Code::Transport,
+        ("httpConnectionFailed" | "responseStreamConnectionFailed" | "responseStreamDisconnected", None) => {
+            Code::Transport
+        }
+        _ if text.starts_with("Missing environment variable") => Code::MissingCredential,
+        _ => return (None, status),
+    };
+    (Some(code), status)
+}
