@@ -60,7 +60,7 @@ export function sizes(stage) {
   })
 
   test('a lone surrogate becomes U+FFFD in both directions, and the next turn works', async () => {
-    script({ text: 'Half: \ud83d.' }, { text: 'Fine.' })
+    script({ text: backend.dropsIllFormedText ? 'Half: \ufffd.' : 'Half: \ud83d.' }, { text: 'Fine.' })
     const messages = [user('Cut \ud83d here, whole 😀.')]
     const first = await stage.stream({ messages })
     assert.equal(first.text, 'Half: \ufffd.')
