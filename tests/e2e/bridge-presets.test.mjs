@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict'
 import { describe } from 'node:test'
 import { claudeCode } from './backends/claude-code.mjs'
+import { codex } from './backends/codex.mjs'
 import { probe, stage } from './support/stage.mjs'
 
 const route = 'agent-virtualization'
@@ -9,7 +10,7 @@ const list = (dsh, route) =>
   dsh.run(async ({ ctx }, route) => Promise.all((await ctx.llm.listModels(route)).map(({ id }) => ctx.llm.resolveModelInfo(route, id))), route)
 const abilities = ({ context, inputModalities, reasoning }) => ({ context, inputModalities, reasoning })
 
-for (const [cli, other] of [[claudeCode, 'codex']]) {
+for (const [cli, other] of [[claudeCode, codex], [codex, claudeCode]]) {
   describe(`Preset rows, with only ${cli.route} installed`, () => {
     const model = `local-${cli.route}`
     const { script, test } = stage({ ...cli, route, model })
@@ -33,7 +34,7 @@ for (const [cli, other] of [[claudeCode, 'codex']]) {
         { id: 'work', name: 'Work', preset: cli.route, contextWindow: 123_456 },
         { id: 'gone', preset: cli.route, configPath: '/nowhere/agent.json' },
         { id: 'saved', configPath: `/old/node_modules/dsh-llm-agent-virtualization/presets/${cli.route}.json` },
-        { id: 'absent', preset: other },
+        { id: 'absent', preset: other.route },
       ]
       await self.restart([{ id: 'llmd', config: { ...self.home.config, agents: { models } } }])
       const rows = await list(self.dsh, route)

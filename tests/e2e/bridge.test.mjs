@@ -159,10 +159,9 @@ describe('Bridge: the example', () => {
     absent: { command: 'no-such-program' },
     endless: { command: 'sh', args: ['-c', 'echo started; exec sleep 120'] },
   }
-  const self = stage(bridgeOn(({ dir }) => ({
-    args: [join(root, 'docs/examples/command-bridge.mjs')],
-    models: Object.entries(programs).map(([id, config]) => ({ id, configPath: write(join(dir, `${id}.json`), config) })),
-  })))
+  const models = Object.keys(programs).map((id) => ({ id, configPath: `~/agents/${id}.json` }))
+  const prepare = ({ dir }) => Object.entries(programs).forEach(([id, config]) => write(join(dir, `agents/${id}.json`), config))
+  const self = stage(bridgeOn(() => ({ command: 'node', args: [join(root, 'docs/examples/command-bridge.mjs')], models })), { prepare })
 
   test('a plain program answers a task of headless DSH', async () => {
     assert.match((await self.home.runTask('say this louder')).stdout, /SAY THIS LOUDER/)
