@@ -12,7 +12,7 @@ export async function start({ env, dir, model, system: hostSystem, tools }) {
     lsp: false,
     formatter: false,
   }
-  const recipe = { ...LOCKDOWN, OPENCODE_PURE: '1', OPENCODE_DB: ':memory:', OPENCODE_CONFIG_CONTENT: JSON.stringify(config) }
+  const recipe = { ...LOCKDOWN, OPENCODE_PURE: '1', OPENCODE_DB: ':memory:', OPENCODE_CONFIG_DIR: dir, OPENCODE_CONFIG_CONTENT: JSON.stringify(config) }
   const server = await bareServer({ env: { ...env, ...recipe }, dir, events: '/global/event' })
   const session = await server.call('POST', '/session', { title: agent, permission: [{ permission: '*', pattern: '*', action: 'deny' }] })
   const [providerID, modelID] = model.split(/\/(.*)/)

@@ -77,7 +77,7 @@ for (const [name, backend] of Object.entries({
       return { strays: backend.warm === 'never' ? 0 : 1 }
     })
 
-    test('over 50 steps, each request extends the one before', async ({ chat, plans, views }) => {
+    test('over 50 steps, each request extends the one before', async ({ chat, home, plans, views }) => {
       const conversation = await chat()
       for (let turn = 0; turn < 10; turn++) {
         for (let step = 0; step < 4; step++) script({ reasoning: 'Hm.', text: 'Asking.', calls: [probe(`${turn}.${step}`), probe('and ```this```')] })
@@ -89,6 +89,7 @@ for (const [name, backend] of Object.entries({
         assert.deepEqual([next.tools, next.messages.slice(0, body.messages.length)], [body.tools, body.messages])
       }
       assert.deepEqual(plans(), ['New', ...Array(49).fill(backend.warm === 'never' ? 'Stateless' : 'warm')])
+      assert.deepEqual(readdirSync(join(home.dir, 'ran')), ['nothing'], 'plugins load in the background, so one may have been late')
     })
 
     if (!backend.adaptReply) return

@@ -48,7 +48,8 @@ pub fn launch(
             // It does not watch its stdin, so there is nothing to wait for.
             let launch =
                 Launch { grace: Duration::ZERO, ..launch }.env("OPENCODE_PURE", "1").env("OPENCODE_DB", ":memory:");
-            (with_private_config_home(launch, &scratch.dir("opencode-config")?), config)
+            let launch = with_private_config_home(launch, &scratch.dir("opencode-config")?);
+            (with_private_config_dir(launch), config)
         }
         Major::Two => {
             scratch.write(PLUGIN_DIR, "index.js", include_bytes!("plugin.js"))?;
@@ -101,12 +102,28 @@ fn with_private_config_home(launch: Launch, home: &Path) -> Launch {
     }
 }
 
+/// A second loader in version 1 ignores every switch. It runs the plugins listed in `OPENCODE_CONFIG_DIR`, by default the
+/// user's config folder, and those of every folder above the working directory, unless the two are the same.
+fn with_private_config_dir(mut launch: Launch) -> Launch {
+    let _ = skip_download(&launch.cwd);
+    let theirs = launch.env.insert("OPENCODE_CONFIG_DIR".into(), launch.cwd.clone().into());
+    let files = theirs.iter().flat_map(|dir| ["opencode.jsonc", "opencode.json"].map(|name| Path::new(dir).join(name)));
+    if let Some(file) = files.into_iter().find(|file| file.is_file()) {
+        launch.env.entry("OPENCODE_CONFIG".into()).or_insert(file.into());
+    }
+    launch
+}
+
+/// Version 1 downloads its plugin kit into each config folder that lacks these two.
+fn skip_download(folder: &Path) -> io::Result<()> {
+    private::create_dir(&folder.join("node_modules"))?;
+    let lock = json!({ "packages": { "": { "dependencies": { "@opencode-ai/plugin": "*" } } } });
+    private::write(&folder.join("package-lock.json"), lock.to_string().as_bytes())
+}
+
 fn mirror(real: &Path, copy: &Path) -> io::Result<()> {
     let _ = fs::remove_dir_all(copy);
-    // Without these two it starts a download of its plugin kit.
-    private::create_dir(&copy.join("node_modules"))?;
-    let lock = json!({ "packages": { "": { "dependencies": { "@opencode-ai/plugin": "*" } } } });
-    private::write(&copy.join("package-lock.json"), lock.to_string().as_bytes())?;
+    skip_download(copy)?;
     for entry in real.read_dir().into_iter().flatten().flatten() {
         if WITHHELD.iter().all(|name| !entry.file_name().eq_ignore_ascii_case(name)) {
             link(&entry.path(), &copy.join(entry.file_name()))?;
