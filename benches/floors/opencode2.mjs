@@ -24,7 +24,8 @@ export async function start({ env, dir, model: modelId, system, tools }) {
   const [model, location, time] = [{ providerID, id }, { directory: dir }, { created: 1, updated: 1, completed: 1 }]
   const dsh = { system, tools: tools.map(({ name, description, parameters }) => ({ name, description, input: parameters })), failed: [], options: {} }
   const tokens = { input: 0, output: 0, reasoning: 0, cache: { read: 0, write: 0 } }
-  const permissions = [rule('*', 'deny'), rule('dsh_slot_*', 'allow')]
+  const slots = Array.from({ length: Math.ceil(tools.length / 10) }, (_, tens) => rule(`dsh_slot_${String(tens).padStart(2, '0')}*`, 'allow'))
+  const permissions = [rule('*', 'deny'), ...slots]
   const history = []
 
   async function step(onDelta) {

@@ -7,7 +7,7 @@ import { describe } from 'node:test'
 import { bareServer } from '../../benches/floors/opencode-server.mjs'
 import { API_KEY, opencode1, opencode2 } from './backends/opencode.mjs'
 import { Dsh, user } from './support/dsh.mjs'
-import { toolBin, write } from './support/home.mjs'
+import { binary, run, toolBin, write } from './support/home.mjs'
 import { assertGone, clisOf, daemonOf, descendants, kill } from './support/processes.mjs'
 import { stage } from './support/stage.mjs'
 
@@ -32,6 +32,12 @@ for (const [major, backend] of [[2, opencode2], [1, opencode1]]) {
       for (const file of readdirSync(join(home.dir, '.cache/dsh-llmd'), { recursive: true, withFileTypes: true }).filter((entry) => entry.isFile())) {
         assert.ok(!readFileSync(join(file.parentPath, file.name)).includes(API_KEY), file.name)
       }
+    })
+
+    test('doctor gives the version and the providers', async ({ home }) => {
+      const { stdout } = await run(binary, ['doctor'], { env: home.env }).catch((error) => error)
+      assert.match(stdout, major === 1 ? /1\.19\.5/ : /2\.2\.5/)
+      assert.match(stdout, /providers \(scripted, signing\)/)
     })
 
     test('concurrent first requests share one server, which wants its password', async ({ dsh, stream }) => {

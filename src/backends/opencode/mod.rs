@@ -26,7 +26,6 @@ use crate::{
     adapter::{Backend, Context, Diagnosis, Listing, LlmAdapter, Route, Session, Step},
     process::{Launcher, SharedProcess},
     seam::{Code, Failure, Model},
-    tools::NameRules,
 };
 
 const ROUTE: &str = "opencode-local";
@@ -150,11 +149,6 @@ impl LlmAdapter for OpenCode {
     /// An id without a provider is one of OpenCode's hosted models.
     fn pick(&self, route: &str, id: &str, listing: &Listing) -> Option<Model> {
         listing.find(route, id).or_else(|| listing.find(route, &format!("{}/{id}", models::HOSTED))).cloned()
-    }
-
-    /// OpenCode 2 answers a call to `execute` itself.
-    fn name_rules(&self) -> NameRules {
-        NameRules { reserved: |name| name == "execute", ..NameRules::PLAIN }
     }
 
     async fn open(&self, step: &Step) -> Result<Box<dyn Session>, Failure> {

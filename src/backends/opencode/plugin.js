@@ -9,7 +9,7 @@ export default {
     await ctx.tool.transform((tools) => {
       for (let slot = 0; slot < SLOTS; slot++) {
         const execute = async () => ({ content: 'The host runs this call.' })
-        tools.add({ name: `dsh_slot_${slot}`, description: 'Unused.', input: { type: 'object' }, options: { codemode: false }, execute })
+        tools.add({ name: `dsh_slot_${String(slot).padStart(3, '0')}`, description: 'Unused.', input: { type: 'object' }, options: { codemode: false }, execute })
       }
     })
 

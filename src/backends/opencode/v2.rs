@@ -66,10 +66,11 @@ pub fn model(step: &Step) -> Value {
 }
 
 /// Only rules on the session hold against a project's config and stored approvals, and `ask` lets some commands through.
-fn session(server: &Server, id: &str, model: Value, allowed: Option<&str>) -> Value {
-    let rule = |action, effect| json!({ "action": action, "resource": "*", "effect": effect });
-    let permissions: Vec<_> =
-        [rule("*", "deny")].into_iter().chain(allowed.map(|action| rule(action, "allow"))).collect();
+fn session(server: &Server, id: &str, model: Value, tools: usize) -> Value {
+    let rule = |action: &str, effect| json!({ "action": action, "resource": "*", "effect": effect });
+    // Each slot that is allowed costs time, so they come in tens.
+    let slots = (0..tools.div_ceil(10)).map(|tens| rule(&format!("dsh_slot_{tens:02}*"), "allow"));
+    let permissions: Vec<_> = [rule("*", "deny")].into_iter().chain(slots).collect();
     json!({
         "id": id, "title": AGENT, "agent": AGENT, "model": model, "permissions": permissions,
         "location": { "directory": server.directory },
@@ -77,7 +78,7 @@ fn session(server: &Server, id: &str, model: Value, allowed: Option<&str>) -> Va
 }
 
 pub async fn create(remote: &Remote, step: &Step) -> Result<(), Failure> {
-    remote.server.http.post("/api/session", session(&remote.server, &remote.id, model(step), None)).await.map(drop)
+    remote.server.http.post("/api/session", session(&remote.server, &remote.id, model(step), 0)).await.map(drop)
 }
 
 /// Makes a session that has `messages` behind it. `host` is for `plugin.js`.
@@ -88,7 +89,7 @@ pub async fn import(
     host: Value,
     messages: Vec<Value>,
 ) -> Result<Value, Failure> {
-    let mut info = session(server, id, model, (!host["tools"].items().is_empty()).then_some("dsh_slot_*"));
+    let mut info = session(server, id, model, host["tools"].items().len());
     info["projectID"] = AGENT.into();
     info["time"] = json!({ "created": 1, "updated": 1 });
     info["cost"] = 0.into();
