@@ -115,9 +115,11 @@ async fn choose(routes: &Routes, named: Option<&str>) -> Result<(String, String)
     for backend in routes.backends().filter(|backend| !only_delegates(backend)) {
         match usual_model_if_logged_in(routes, backend).await {
             Ok(chosen) => return Ok(chosen),
-            // Going on to the next CLI would bill an account that the user did not expect.
-            Err(failure) if failure.code == Code::InvalidConfig => return Err(failure.into()),
-            Err(failure) => reasons += &format!("\n  {failure}"),
+            Err(failure) if matches!(failure.code, Code::CliNotFound | Code::MissingCredential) => {
+                reasons += &format!("\n  {failure}");
+            }
+            // This CLI may be the one that the user expects, and the next would bill another account.
+            Err(failure) => return Err(format!("{failure} To use another CLI, give --model.").into()),
         }
     }
     if reasons.is_empty() {

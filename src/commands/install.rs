@@ -54,6 +54,7 @@ pub async fn install(InstallArgs { mut profiles, out }: InstallArgs) -> Result<E
         let package = store.add_this_build().map_err(|error| unwritable(&store.dir, &error))?;
         dsh.plugin(profile, &["add", "--prefer-offline", &specifier(&package, profile)]).await?;
         Ok(match before {
+            Some(before) if before == VERSION => format!("Reinstalled {NAME} {VERSION} in the profile {profile}."),
             Some(before) => format!("Replaced {NAME} {before} with {VERSION} in the profile {profile}."),
             None => format!("Added {NAME} {VERSION} to the profile {profile}."),
         })
