@@ -70,9 +70,9 @@ async fn list(routes: &Routes, route: &str) -> (Vec<Row>, Option<Failure>) {
     let listed = routes.list(route).await;
     let failure = refreshed.err().or(listed.as_ref().err().cloned());
     let row = |Model { route, id, name, context_window, efforts, images, .. }| Row {
+        name: if name.is_empty() { id.clone() } else { name },
         route,
         id,
-        name,
         context_window,
         efforts,
         images,
