@@ -18,6 +18,7 @@
 //   adaptReply         optional: rewrites a reply, for a model that cannot call tools natively
 import { describe } from 'node:test'
 import { stage } from '../support/stage.mjs'
+import { commands } from './commands.mjs'
 import { conversations } from './conversations.mjs'
 import { failures } from './failures.mjs'
 import { kills } from './kills.mjs'
@@ -26,6 +27,6 @@ import { sizes } from './sizes.mjs'
 export function scenarios(name, backend) {
   describe(name, () => {
     const shared = stage(backend)
-    for (const group of [conversations, failures, sizes, kills]) group(shared)
+    for (const group of [commands, conversations, failures, sizes, kills]) group(shared)
   })
 }
