@@ -7,7 +7,8 @@ import { describe } from 'node:test'
 import { codex, configure } from './backends/codex.mjs'
 import { scenarios } from './scenarios/index.mjs'
 import { result, user } from './support/dsh.mjs'
-import { toolBin, write } from './support/home.mjs'
+import { assertExact } from './support/exact.mjs'
+import { binary, run, toolBin, write } from './support/home.mjs'
 import { assertGone, clisOf } from './support/processes.mjs'
 import { PROBE, probe, stage } from './support/stage.mjs'
 
@@ -120,6 +121,37 @@ describe('Codex', () => {
     assert.equal(views[0].headers.originator, 'dsh-llmd')
   })
 
+  test('reasoning that the API cannot decrypt is left out of the retry', async ({ chat, views }) => {
+    script({ reasoning: 'Think.', text: 'First.' }, { error: 'foreign-reasoning' }, { text: 'Second.' })
+    const { say } = await chat()
+    await say('One.')
+    assert.equal((await say('Two.')).text, 'Second.')
+    assert.deepEqual(views.map(({ items }) => items.some(({ signature }) => signature)), [false, true, false])
+  })
+
+  test('a model that sends a lone surrogate loses that event inside Codex', async ({ stream }) => {
+    script({ text: 'Half: \ud83d.' })
+    assert.equal((await stream()).reason.failure.code, 'EMPTY_RESPONSE')
+  })
+
+  test('doctor names the version and the credential', async ({ home }) => {
+    const { stdout } = await run(binary, ['doctor'], { env: home.env }).catch((error) => error)
+    assert.match(stdout, /0\.177\.4[^]*provider in Codex's config \(scripted\)/)
+  })
+
+  test('a server that hangs is replaced', async ({ chat }) => {
+    await self.restart([{ id: 'llmd', config: { stallTimeoutSeconds: 3 } }])
+    script({ text: 'Before.' }, { text: 'After.' })
+    const { say } = await chat()
+    await say('One.')
+    const stopped = clisOf(self.dsh)
+    for (const { pid } of stopped) process.kill(pid, 'SIGSTOP')
+    assert.equal((await say('Two.')).text, 'After.')
+    await assertGone(stopped)
+    await self.restart()
+    return { exact: false }
+  })
+
   test('an error inside the stream is SERVER', async ({ stream }) => {
     script({ text: 'Half', end: 'in-stream' })
     assert.equal((await stream()).reason.failure.code, 'SERVER')
@@ -157,6 +189,22 @@ describe('Codex on its own provider, with an API key in the environment', () => 
     script({ text: 'Half an answ', end: 'cut' }, { text: 'The whole answer.' })
     const { answers } = await (await chat()).say('Answer this question.')
     assert.deepEqual([answers, self.plans()], [[[{ type: 'text', text: 'The whole answer.' }]], ['New', 'Failed']])
+  })
+
+  test('a ChatGPT login is billed, and adds nothing either', async ({ chat, home, model, views }) => {
+    const claims = { email: 'user@example.com', exp: 4e9, 'https://api.openai.com/auth': { chatgpt_plan_type: 'plus', chatgpt_account_id: 'made-up' } }
+    const token = [{ alg: 'none' }, claims, 'unsigned'].map((part) => Buffer.from(JSON.stringify(part)).toString('base64url')).join('.')
+    const tokens = { id_token: token, access_token: token, refresh_token: 'none', account_id: 'made-up' }
+    write(join(home.dir, '.codex/auth.json'), { auth_mode: 'chatgpt', tokens, last_refresh: new Date().toISOString() })
+    const url = `${model.url}/v1`
+    write(join(home.dir, '.codex/config.toml'), `openai_base_url = "${url}"\nchatgpt_base_url = "${url}"\nfeatures.enable_request_compression = false`)
+    await self.restart()
+    script({ calls: [probe('x')] }, { text: 'Done.' })
+    const { end, text } = await (await chat()).say('Go.')
+    assert.deepEqual([end, text, views[0].headers.authorization], [{ kind: 'completed' }, 'Done.', `Bearer ${token}`])
+    // The first request ends at the refused WebSocket.
+    assertExact(codex, (await self.dsh.takeRequests()).slice(1), views)
+    return { exact: false }
   })
 
   test('with useApiKey, the key is billed', async ({ home, model, stream, views }) => {

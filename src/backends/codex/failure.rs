@@ -12,6 +12,12 @@ pub fn is_output_limit(error: &Value) -> bool {
     text(error, true).contains("reason: max_output_tokens")
 }
 
+/// Reasoning is encrypted for one account or provider, and the user may have changed either since.
+pub fn is_foreign_reasoning(error: &Value) -> bool {
+    let text = text(error, true).to_lowercase();
+    text.contains("invalid_encrypted_content") || text.contains("encrypted content")
+}
+
 pub fn read(launcher: &Launcher, error: &Value, will_retry: bool) -> Failure {
     let text = text(error, will_retry);
     let (code, status) = classify(&error["codexErrorInfo"], &text);

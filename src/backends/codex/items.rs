@@ -24,7 +24,8 @@ pub fn replay_state(response: Response, step: &Step) -> Value {
     json!({ REPLAY_KEY: { "model": step.model.id, "items": response.items, "resultIds": response.result_ids } })
 }
 
-pub fn history(step: &Step) -> Vec<Value> {
+/// The answers among the first `foreign` messages go without their stored items.
+pub fn history(step: &Step, foreign: usize) -> Vec<Value> {
     let messages = &step.request.messages;
     // The id that Codex gave a result is stored with the answer after it.
     let stored = messages.iter().filter_map(|message| message.replay[REPLAY_KEY]["resultIds"].as_object());
@@ -32,7 +33,8 @@ pub fn history(step: &Step) -> Vec<Value> {
     let mut items = Vec::new();
     for (at, message) in messages.iter().enumerate() {
         if message.role == Role::Assistant {
-            items.extend(answer(step, at, message));
+            let replay = if at < foreign { &Value::Null } else { &message.replay[REPLAY_KEY] };
+            items.extend(answer(step, at, message, replay));
             continue;
         }
         for (part, run) in runs(message).enumerate() {
@@ -100,7 +102,7 @@ fn input(block: &Block) -> Option<Value> {
 }
 
 /// A past answer. DSH's blocks give the content; the stored items add reasoning, ids and phases if they still fit.
-fn answer(step: &Step, at: usize, message: &Message) -> Vec<Value> {
+fn answer(step: &Step, at: usize, message: &Message, replay: &Value) -> Vec<Value> {
     let visible = message.blocks.iter().enumerate().filter_map(|(part, block)| match block {
         Block::Text(text) => Some(json!({
             "type": "message", "id": id("msg", step, at, part), "role": "assistant",
@@ -113,7 +115,6 @@ fn answer(step: &Step, at: usize, message: &Message) -> Vec<Value> {
         _ => None,
     });
     let visible: Vec<_> = visible.collect();
-    let replay = &message.replay[REPLAY_KEY];
     let is_reasoning = |item: &&Value| item["type"] == "reasoning";
     let kinds = replay["items"].items().iter().filter(|item| !is_reasoning(item)).map(|item| &item["type"]);
     // Another model may be unable to decrypt the reasoning, and the API wants a model's ids only together with that.
@@ -159,7 +160,7 @@ mod tests {
         ]}));
         let mut step = Step { request: request.into(), ..testing::step() };
         step.model.id = "model".into();
-        let items = history(&step);
+        let items = history(&step, 0);
         assert_eq!(tail(&step, 1), items[items.len() - 1..], "the warm path gives the user's words the same id");
         items
     }

@@ -9,9 +9,10 @@ mod session;
 mod settings;
 mod tools;
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{collections::VecDeque, path::PathBuf, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -33,6 +34,7 @@ use crate::{
 const ROUTE: &str = "codex";
 /// Apart from the working directory, which stays empty.
 const CATALOG_FOLDER: &str = "codex-catalogs";
+const REMEMBERED_REFUSALS: usize = 256;
 
 pub static BACKEND: Backend = Backend {
     section: "codex",
@@ -41,7 +43,11 @@ pub static BACKEND: Backend = Backend {
     schema: Keys::json_schema,
     build: |Context { launcher, idle }| {
         let Keys {} = launcher.section.own()?;
-        Ok(Arc::new(Codex(Arc::new(Cli { launcher, shared: SharedProcess::new(idle) }))))
+        Ok(Arc::new(Codex(Arc::new(Cli {
+            launcher,
+            shared: SharedProcess::new(idle),
+            foreign_reasoning: Mutex::default(),
+        }))))
     },
 };
 
@@ -53,9 +59,23 @@ struct Codex(Arc<Cli>);
 struct Cli {
     launcher: Arc<Launcher>,
     shared: SharedProcess<Server>,
+    /// Conversations whose stored reasoning the API has refused, newest first, with their length at that time.
+    foreign_reasoning: Mutex<VecDeque<(Option<String>, usize)>>,
 }
 
 impl Cli {
+    fn disown_reasoning(&self, step: &Step) {
+        let mut refused = self.foreign_reasoning.lock();
+        refused.truncate(REMEMBERED_REFUSALS - 1);
+        refused.push_front((step.request.options.session_id.clone(), step.request.messages.len()));
+    }
+
+    fn history(&self, step: &Step) -> Vec<Value> {
+        let refused = self.foreign_reasoning.lock();
+        let foreign = refused.iter().find(|(id, _)| *id == step.request.options.session_id);
+        items::history(step, foreign.map_or(0, |(_, length)| *length))
+    }
+
     /// The server of the Codex that is installed now.
     async fn server(&self, launch: &Launch) -> Result<Arc<Server>, Failure> {
         let installed = launch.program.fingerprint();
@@ -168,7 +188,7 @@ impl LlmAdapter for Codex {
         });
         let thread = cli.start_thread(&server, step, params).await?;
         let mut session = CodexSession::new(cli.clone(), thread, settings.provider == Provider::Vendor);
-        session.start_turn(step, items::history(step)).await?;
+        session.start_turn(step, cli.history(step)).await?;
         Ok(Box::new(session))
     }
 

@@ -1,11 +1,16 @@
 //! Reads one model response from a thread's notifications. Does no I/O.
 
+use std::collections::HashSet;
+
 use serde_json::{Map, Value, json};
 
 use crate::{
     adapter::Step,
     seam::{Code, Event, Failure, MAX_ANSWER_BYTES, Usage, json::Lenient},
 };
+
+/// As many as an answer can have calls.
+const MAX_RESULTS: usize = 4096;
 
 #[derive(Default)]
 pub struct Response {
@@ -169,16 +174,13 @@ impl Response {
     }
 }
 
-/// As many as an answer can have calls.
-const MAX_RESULTS: usize = 4096;
-
 /// Where Codex shows the tools that it offers, they must be the host's.
 fn check_tools(item: &Value, step: &Step) -> Result<(), Failure> {
     let mut offered = item["tools"].items().iter().flat_map(|tool| match tool["tools"].as_array() {
         Some(in_namespace) => in_namespace.as_slice(),
         None => std::slice::from_ref(tool),
     });
-    let ours: std::collections::HashSet<_> = step.request.tools.iter().map(|tool| step.alias(&tool.name)).collect();
+    let ours: HashSet<_> = step.request.tools.iter().map(|tool| step.alias(&tool.name)).collect();
     offered.find(|tool| !ours.contains(tool["name"].text())).map_or(Ok(()), |tool| {
         let name = Failure::quote(tool["name"].as_str().unwrap_or(tool["type"].text()));
         let remedy =

@@ -99,7 +99,14 @@ impl CodexSession {
     }
 
     /// Dropping the session then interrupts the retry, if there is one.
-    fn fail(&self, error: &Value, will_retry: bool) -> Failure {
+    fn fail(&self, step: &Step, error: &Value, will_retry: bool) -> Failure {
+        if failure::is_foreign_reasoning(error) {
+            self.cli.disown_reasoning(step);
+            // A code that DSH retries. Else the conversation would fail in this way for ever.
+            let message = "Codex: the API cannot decrypt earlier reasoning, as after a change of account. \
+                Try again, and it is left out.";
+            return Failure::new(Code::Server, message);
+        }
         let failure = failure::read(&self.cli.launcher, error, will_retry);
         match failure.code {
             Code::MissingCredential => self.thread.server.retire(),
@@ -127,7 +134,7 @@ impl Session for CodexSession {
                 Progress::Complete if !response.calls.is_empty() || self.turn_ends().await => break Ending::Warm,
                 Progress::Complete => break Ending::Spent,
                 Progress::Failed { error, .. } if failure::is_output_limit(&error) => break Ending::MaxTokens,
-                Progress::Failed { error, will_retry } => return Err(self.fail(&error, will_retry)),
+                Progress::Failed { error, will_retry } => return Err(self.fail(step, &error, will_retry)),
             }
         };
         self.calls = std::mem::take(&mut response.calls);

@@ -54,6 +54,7 @@ export const errors = {
   overflow: failure(400, 'invalid_request_error', 'context_length_exceeded', 'Your input exceeds the context window of this model.'),
   server: failure(500, 'server_error', null, 'The server had an error'),
   overloaded: failure(503, 'server_error', 'server_is_overloaded', 'The server is overloaded'),
+  'foreign-reasoning': failure(400, 'invalid_request_error', 'invalid_encrypted_content', 'The encrypted content could not be verified.'),
   'no-model': failure(404, 'invalid_request_error', 'model_not_found', 'The model does not exist'),
 }
 
