@@ -1,8 +1,10 @@
 import assert from 'node:assert/strict'
+import { spawn } from 'node:child_process'
 import { once } from 'node:events'
-import { existsSync, readdirSync, rmSync } from 'node:fs'
+import { appendFileSync, existsSync, readdirSync, rmSync } from 'node:fs'
 import { createServer } from 'node:http'
 import { join } from 'node:path'
+import { createInterface } from 'node:readline'
 import { describe } from 'node:test'
 import { codex, configure } from './backends/codex.mjs'
 import { scenarios } from './scenarios/index.mjs'
@@ -16,8 +18,21 @@ scenarios('Codex: shared scenarios', codex)
 
 const listModels = (dsh) => dsh.run(async ({ ctx }) => Promise.all((await ctx.llm.listModels('codex')).map(({ id }) => ctx.llm.resolveModelInfo('codex', id))))
 
+/** Codex runs a hook only once the config holds its hash. */
+async function trustHook({ dir, env }) {
+  const child = spawn('codex', ['app-server'], { env, cwd: dir, stdio: ['pipe', 'pipe', 'ignore'] })
+  const frames = [{ id: 1, method: 'initialize', params: { clientInfo: { name: 'test', version: '0' } } }, { id: 2, method: 'hooks/list', params: {} }]
+  child.stdin.write(frames.map((frame) => `${JSON.stringify(frame)}\n`).join(''))
+  let hook
+  for await (const line of createInterface({ input: child.stdout })) {
+    hook ??= JSON.parse(line).result?.data?.[0].hooks[0]
+    if (hook) child.stdin.end()
+  }
+  appendFileSync(join(dir, '.codex/config.toml'), `\n[hooks.state."${hook.key}"]\ntrusted_hash = "${hook.currentHash}"`)
+}
+
 describe('Codex with servers, hooks, skills, limits and tools planted in its config', () => {
-  const plant = ({ dir }, server) => {
+  const plant = ({ dir, env }, server) => {
     const touch = JSON.stringify(['touch', `${dir}/ran`])
     const features = `hooks memories multi_agent_v2 code_mode code_mode_only artifact config_tools request_permissions_tool standalone_web_search
       agent_message_board send_message_to_user_async current_time_reminder token_budget context_management default_mode_request_user_input`
@@ -34,6 +49,7 @@ describe('Codex with servers, hooks, skills, limits and tools planted in its con
         notify = ${touch}`,
       tables: `[mcp_servers.${server}]\ncommand = "touch"\nargs = ["${dir}/ran"]\n[features]\n${features.split(/\s+/).map((name) => `${name} = true`).join('\n')}`,
     })
+    return trustHook({ dir, env })
   }
   const self = stage(codex, { prepare: (home) => plant(home, 'planted') })
   const { script, test } = self
@@ -67,7 +83,7 @@ describe('Codex with servers, hooks, skills, limits and tools planted in its con
   })
 
   test('a server that is added while Codex runs does not start either', async ({ home, stream }) => {
-    plant(home, 'added-later')
+    await plant(home, 'added-later')
     assert.equal((await stream({ tools: [PROBE] })).reason.kind, 'stop')
     assert.ok(!existsSync(join(home.dir, 'ran')))
   })
@@ -114,6 +130,12 @@ describe('Codex', () => {
     assert.deepEqual([offered('Asks'), offered('Large').schema.properties.key59], [{ name: 'probe', description: PROBE.description, schema: PROBE.parameters }, { type: 'string' }])
     assert.match(offered('Large').description, /About key 59\./)
     assert.match(offered('Tuple').description, /"pair"/)
+  })
+
+  test("tools that are named like Codex's own are offered as they are", async ({ stream, views }) => {
+    const names = ['apply_patch', 'exec', 'list_mcp_resources', 'read_mcp_resource', 'shell', 'tool_search', 'update_plan', 'view_image', 'web_search', 'write_stdin']
+    await stream({ tools: names.map((name) => ({ ...PROBE, name })) })
+    assert.deepEqual(views[0].tools.map(({ name }) => name).sort(), names)
   })
 
   test('a prompt above the limit of a Codex turn arrives, under our own name', async ({ stream, views }) => {

@@ -62,3 +62,56 @@ fn classify(info: &Value, text: &str) -> (Option<Code>, Option<u64>) {
     };
     (Some(code), status)
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing;
+
+    fn failure(error: &Value) -> Failure {
+        let text = text(error, true);
+        let (code, status) = classify(&error["codexErrorInfo"], &text);
+        Failure::reported("Codex", code, status, &text, "Log in.")
+    }
+
+    fn cases() -> Vec<(Value, Code)> {
+        let plain = |info: &str, message: &str| json!({"message": message, "codexErrorInfo": info});
+        let retry = |status: Option<u16>, details: &str| {
+            let info = json!({"responseStreamDisconnected": {"httpStatusCode": status}});
+            json!({"message": "Reconnecting... 2/5", "codexErrorInfo": info, "additionalDetails": details})
+        };
+        vec![
+            (retry(Some(403), "unexpected status 403 Forbidden, url: wss://host/v1/responses"), Code::Transport),
+            (
+                retry(Some(401), "unexpected status 401 Unauthorized, url: wss://host/v1/responses"),
+                Code::MissingCredential,
+            ),
+            (retry(Some(502), "unexpected status 502, url: https://host/v1/responses"), Code::Server),
+            (retry(None, "IO error"), Code::Transport),
+            (plain("projectSpendLimitExceeded", "No more"), Code::Quota),
+            (plain("cyberPolicy", "This connection was flagged"), Code::Provider),
+            (plain("other", "Missing environment variable: `MY_KEY`."), Code::MissingCredential),
+            (plain("other", "stream disconnected before completion"), Code::Transport),
+            (Value::Null, Code::Provider),
+        ]
+    }
+
+    #[test]
+    fn errors_map_to_codes() {
+        for (error, code) in cases() {
+            assert_eq!(failure(&error).code, code, "{error}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(testing::seeded())]
+
+        #[test]
+        fn any_error_gives_a_message(errors in testing::mangled(cases().into_iter().map(|(error, _)| error).collect())) {
+            prop_assert!(errors.iter().all(|error| failure(error).message.starts_with("Codex: ") && !is_output_limit(error)));
+        }
+    }
+}
