@@ -1,4 +1,4 @@
-//! 32 conversations at once, with random tool rounds, steering, edits, aborts, evictions and kills.
+//! 32 conversations at once, half with a process each and half sharing one, with random tool rounds, steering, edits, aborts, evictions and kills.
 //! `CHAOS_STEPS` and `CHAOS_SEED` change the run; `scripts/test chaos` is the long one.
 
 use std::{
@@ -13,7 +13,7 @@ use serde_json::json;
 
 use crate::{
     client::{Daemon, Home, kill},
-    conversation::Conversation,
+    conversation::{Answer, Conversation},
 };
 
 const CONVERSATIONS: u64 = 32;
@@ -70,10 +70,16 @@ impl Actor<'_> {
         let answer = self.chat.with_retries(self.daemon);
         self.chat.accept(&answer);
         match self.random.u16(..300) {
-            0..3 if self.home.processes().contains(&answer.pid()) => kill(answer.pid()),
+            0..3 => _ = self.kill(&answer),
             3..9 => self.end_turn(),
             _ => {}
         }
+    }
+
+    /// Kills the CLI that gave `answer`, but a shared one only now and then, as that hits 16 conversations.
+    fn kill(&mut self, answer: &Answer) -> bool {
+        let spared = self.chat.request["provider"] == "codex" && self.random.u8(..8) > 0;
+        (!spared && self.home.processes().contains(&answer.pid())).then(|| kill(answer.pid())).is_some()
     }
 
     fn end_turn(&self) {
@@ -86,9 +92,7 @@ impl Actor<'_> {
         if self.random.bool() {
             answer = answer.begun();
         }
-        if answer.text.contains("pid=") && self.random.u8(..5) == 0 && self.home.processes().contains(&answer.pid()) {
-            kill(answer.pid());
-        } else {
+        if !(answer.text.contains("pid=") && self.random.u8(..5) == 0 && self.kill(&answer)) {
             self.daemon.notify("cancel", json!({"id": answer.call.id}));
         }
         let answer = answer.finish();
@@ -103,11 +107,11 @@ impl Actor<'_> {
 fn chaos_gives_no_wrong_view_hang_or_leak() {
     let (steps, seed, taken) = (setting("CHAOS_STEPS", 2000), setting("CHAOS_SEED", 1), AtomicU64::new(0));
     let home = Home::new();
-    let mut daemon = home.daemon(json!({"maxSessions": CONVERSATIONS + 2}));
+    let mut daemon = home.daemon(json!({"maxSessions": CONVERSATIONS}));
     let samples = Mutex::new(Vec::new());
     thread::scope(|scope| {
         for number in 0..CONVERSATIONS {
-            let chat = Conversation::new(&number.to_string());
+            let chat = Conversation::on(["claude-code", "codex"][number as usize % 2], &number.to_string());
             let mut actor =
                 Actor { daemon: &daemon, home: &home, chat, random: Rng::with_seed(seed * CONVERSATIONS + number) };
             let (taken, samples) = (&taken, &samples);
@@ -132,7 +136,7 @@ fn chaos_gives_no_wrong_view_hang_or_leak() {
     println!("{steps} steps; {status}; (KiB, descriptors) in the second quarter {early:?}, in the last {late:?}");
     assert!(late.0 < early.0 * 3 / 2 && late.1 < early.1 * 3 / 2);
     assert!(
-        status["continued"].count() > steps / 2 && status["rebuilt"]["Evicted"].count() > 0 && status["streaming"] == 0
+        status["continued"].count() > steps / 4 && status["rebuilt"]["Evicted"].count() > 0 && status["streaming"] == 0
     );
 
     daemon.close();

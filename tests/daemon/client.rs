@@ -22,7 +22,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_dsh-llmd");
-const FAKED: &[&str] = &["claude"];
+const FAKED: &[&str] = &["claude", "codex"];
 const PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct Home(tempfile::TempDir);

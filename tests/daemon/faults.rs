@@ -98,11 +98,14 @@ fn a_cli_that_dies_while_starting_gives_its_reason_and_is_not_started_in_a_loop(
 #[test]
 fn sloppy_output_reads_as_clean_output_does() {
     let home = Home::new();
-    let daemon = home.daemon(json!({"claudeCode": {"env": {"FAKE_SLOPPY": 1}}}));
-    let mut chat = Conversation::new("a");
-    assert!(chat.tell("#calls=1 #say=中😀").step(&daemon).text.ends_with(" 中😀"));
-    assert!(chat.tell("result").step(&daemon).reason["kind"] == "stop");
-    assert!(chat.tell("#say=LONE_SURROGATE").step(&daemon).text.ends_with(" \u{fffd}"));
+    let sloppy = json!({"env": {"FAKE_SLOPPY": 1}});
+    let daemon = home.daemon(json!({"claudeCode": sloppy, "codex": sloppy}));
+    for route in ["claude-code", "codex"] {
+        let mut chat = Conversation::on(route, route);
+        assert!(chat.tell("#calls=1 #say=中😀").step(&daemon).text.ends_with(" 中😀"));
+        assert!(chat.tell("result").step(&daemon).reason["kind"] == "stop");
+        assert!(chat.tell("#say=LONE_SURROGATE").step(&daemon).text.ends_with(" \u{fffd}"));
+    }
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Fake CLIs for the tests and benchmarks that need only Rust. Their model reports what it has seen: see `model.rs`.
 
 mod claude;
+mod codex;
 mod model;
 
 use std::io::{self, BufRead, BufWriter, Stdout, Write};
@@ -41,5 +42,12 @@ impl Pipe {
 
 fn main() {
     let pipe = Pipe { output: BufWriter::new(io::stdout()), sloppy: std::env::var_os("FAKE_SLOPPY").is_some() };
-    claude::run(pipe);
+    let has = |word: &str| std::env::args().any(|arg| arg == word);
+    if has("debug") {
+        println!("{}", codex::catalog());
+    } else if has("app-server") {
+        codex::run(pipe);
+    } else {
+        claude::run(pipe);
+    }
 }
