@@ -1,0 +1,1 @@
+npm_env toml smol-toml@1.9.1
