@@ -40,10 +40,13 @@ pub fn run(program: OsString, args: impl Iterator<Item = OsString>) -> ! {
         let _ = (rustix::stdio::dup2_stdin(&null), rustix::stdio::dup2_stdout(&null));
     }
     thread::spawn(move || {
-        // The daemon never writes, so the socket turns readable only when it closes.
         while poll(&mut [PollFd::new(&io::stderr(), PollFlags::IN)], None) == Err(Errno::INTR) {}
-        let _ = kill_process_group(child, Signal::TERM);
-        thread::sleep(GRACE);
+        // A daemon that lets go writes a byte first. One that died has not interrupted the CLI, which, given time, would
+        // take the end of its input for failed tool calls and ask the model again.
+        if rustix::io::read(io::stderr(), &mut [0; 1]) == Ok(1) {
+            let _ = kill_process_group(child, Signal::TERM);
+            thread::sleep(GRACE);
+        }
         let _ = kill_process_group(child, Signal::KILL);
     });
     let code = loop {

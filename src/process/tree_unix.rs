@@ -13,7 +13,14 @@ use tokio::{
 
 /// The tree ends when this is dropped, or when the daemon dies.
 pub struct Leash {
-    _lifeline: OwnedWriteHalf,
+    lifeline: OwnedWriteHalf,
+}
+
+impl Drop for Leash {
+    /// Tells the supervisor that this is no crash.
+    fn drop(&mut self) {
+        let _ = rustix::io::write(self.lifeline.as_ref(), b".");
+    }
 }
 
 pub fn command(program: &Path) -> io::Result<Command> {
@@ -31,5 +38,5 @@ pub fn spawn(mut command: Command) -> io::Result<(Child, OwnedReadHalf, Leash)> 
     ours.set_nonblocking(true)?;
     let (stderr, lifeline) = tokio::net::UnixStream::from_std(ours)?.into_split();
     let child = command.stderr(OwnedFd::from(theirs)).spawn()?;
-    Ok((child, stderr, Leash { _lifeline: lifeline }))
+    Ok((child, stderr, Leash { lifeline }))
 }

@@ -40,12 +40,20 @@ describe('Claude Code with hooks, servers and instructions planted in its settin
   test('a rebuild sends signed thinking back, as the warm session does', async ({ stream, views }) => {
     script({ reasoning: 'Think.', text: 'Calling.', calls: [probe('x')] })
     const first = await stream({ tools: [PROBE] })
-    const messages = [user('The prompt.'), first.message, result(first.calls[0], 'Failed.', true), user('Steer.')]
+    const messages = [user('The prompt.'), first.message, result(first.calls[0], 'Failed.', true)]
     await stream({ tools: [PROBE], messages })
     await stream({ tools: [PROBE], messages })
     const [warm, rebuilt] = views.slice(1).map((view) => claudeCode.withoutAdditions(view).items)
     assert.deepEqual(warm[1], { role: 'assistant', reasoning: 'Think.', signature: 'signed-1' })
     assert.deepEqual(rebuilt, warm)
+  })
+
+  test('steering and a long run of calls with no text stay warm, and get no reminder', async ({ chat, dsh, plans }) => {
+    const session = await chat()
+    script(...Array.from({ length: 30 }, (_, at) => ({ calls: [probe(`a ${at}`), probe(`b ${at}`)] })), { text: 'Done.' })
+    dsh.onProbe = async ({ ask }) => (ask === 'a 20' && (await session.steer('Steer.')), `result of ${ask}`)
+    assert.equal((await session.say('Go.')).text, 'Done.')
+    assert.deepEqual(plans(), ['New', ...Array(30).fill('warm')])
   })
 
   test('a long history of tool rounds is loaded from a file, which is gone at once', async ({ home, stream, views }) => {
@@ -59,6 +67,13 @@ describe('Claude Code with hooks, servers and instructions planted in its settin
     await stream({ tools: [PROBE], messages: Array.from({ length: 100 }, (_, at) => round(at)).flat().slice(0, -2) })
     assert.equal(views[2].items.filter(({ signature }) => signature).length, 100)
     assert.deepEqual(readdirSync(join(home.dir, '.cache/dsh-llmd/run/0/temporary')), [])
+  })
+
+  test('steering after a failed call costs no stray request', async ({ stream }) => {
+    script({ calls: [probe('x'), probe('y')] })
+    const { message, calls } = await stream({ tools: [PROBE] })
+    const messages = [user('The prompt.'), message, result(calls[0], 'Fine.'), result(calls[1], 'Failed.', true), user('Steer.')]
+    assert.equal((await stream({ tools: [PROBE], messages })).reason.kind, 'stop')
   })
 
   test('a schema that the CLI would drop is offered in the description', async ({ stream, views }) => {

@@ -1,4 +1,4 @@
-//! Claude Code in step mode, with the real one's traps: text comes as deltas and again as a snapshot, calls are asked
+//! Claude Code, with the real one's traps: text comes as deltas and again as a snapshot, calls are asked
 //! for before the response is over, results are recorded in the order of their arrival, and long errors are cut.
 
 use dsh_llmd::seam::json::Lenient;
@@ -15,8 +15,7 @@ struct Claude {
     greeting: Value,
     resumed: Vec<Value>,
     open_calls: usize,
-    /// A user frame that waits for the turn to end.
-    queued: Option<Value>,
+    end_turn: bool,
 }
 
 pub fn run(mut pipe: Pipe) {
@@ -27,9 +26,9 @@ pub fn run(mut pipe: Pipe) {
     while let Some(frame) = pipe.receive() {
         match frame["type"].text() {
             "control_request" => claude.control(&frame, &mut pipe),
+            "control_response" if frame["response"]["request_id"] == "hook" => claude.go_on(&mut pipe),
             "control_response" => claude.take_result(&frame["response"], &mut pipe),
             "assistant" => claude.remember("assistant", &frame),
-            _ if claude.open_calls > 0 => claude.queued = Some(frame),
             _ => claude.turn(&frame, &mut pipe),
         }
     }
@@ -88,10 +87,21 @@ impl Claude {
         self.remember("user", &echo);
         pipe.send(echo);
         self.open_calls -= 1;
-        if self.open_calls == 0 {
-            pipe.send(json!({"type": "result", "subtype": "error_max_turns", "is_error": true}));
-            self.queued.take().inspect(|frame| self.turn(frame, pipe));
+        self.end_turn |= result["_meta"]["claude/endTurn"] == true;
+        if self.open_calls == 0 && self.greeting["hooks"].is_null() {
+            self.go_on(pipe);
+        } else if self.open_calls == 0 {
+            pipe.send(
+                json!({"type": "control_request", "request_id": "hook", "request": {"subtype": "hook_callback"}}),
+            );
         }
+    }
+
+    fn go_on(&mut self, pipe: &mut Pipe) {
+        if std::mem::take(&mut self.end_turn) {
+            return pipe.send(json!({"type": "result", "subtype": "success"}));
+        }
+        self.respond(pipe);
     }
 
     fn turn(&mut self, frame: &Value, pipe: &mut Pipe) {
@@ -99,9 +109,14 @@ impl Claude {
         if frame["shouldQuery"] == false {
             return pipe.send(json!({"type": "result", "subtype": "success", "num_turns": 0}));
         }
+        pipe.send(json!({"type": "system", "subtype": "init", "tools": self.tools().collect::<Vec<_>>()}));
+        self.respond(pipe);
+    }
+
+    fn respond(&mut self, pipe: &mut Pipe) {
         let answer = self.model.answer();
         let event = |event: Value| json!({"type": "stream_event", "event": event});
-        pipe.send(json!({"type": "system", "subtype": "init", "tools": self.tools().collect::<Vec<_>>()}));
+        pipe.send(json!({"type": "system", "subtype": "status", "status": "requesting"}));
         pipe.send(event(json!({"type": "message_start", "message": {"model": "fake", "usage": {"input_tokens": 10}}})));
         pipe.send(event(json!({"type": "content_block_start", "content_block": {"type": "text", "text": ""}})));
         for text in &answer.deltas {

@@ -1,4 +1,4 @@
-//! Claude Code: a process for each conversation, run in step mode. `presets/claude-code.toml` has the recipe.
+//! Claude Code: a process for each conversation. `presets/claude-code.toml` has the recipe.
 
 mod failure;
 mod history;
@@ -73,6 +73,7 @@ impl Cli {
                 json!({ "initializeResult": mcp_greeting(&Value::Null), "toolsListResult": { "tools": tools } });
             let request = json!({
                 "subtype": "initialize", "systemPrompt": [system], "systemPromptSnapshot": false,
+                "hooks": { "PostToolBatch": [{ "hookCallbackIds": ["hold"] }] },
                 "sdkMcpServers": [SERVER], "sdkMcpServerManifests": { SERVER: manifest },
             });
             match channel.request(request).await {

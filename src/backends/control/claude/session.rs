@@ -1,18 +1,18 @@
 //! One conversation in one Claude Code process.
 //!
-//! With `--max-turns 1` the CLI takes tool results and ends its turn without calling the model. The next user frame,
-//! which may be empty, starts the next request. So a user's words follow results unwrapped, and the CLI never loops.
+//! A turn runs on through its tool rounds, but a hook of ours holds the CLI after each batch of results. So it asks the
+//! model again only once we have seen that it recorded them unchanged.
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Cli, MAX_RESULT_CHARS, content, failure, history};
 use crate::{
     adapter::{Ending, Session, Step},
     backends::control::{
-        channel::{Channel, Link, interrupt},
+        channel::{Channel, Link, interrupt, request_subtype},
         response::Response,
     },
     process::{Launch, Process},
@@ -40,61 +40,81 @@ impl ClaudeSession {
             self.channel.link.send(frame)?;
             // Assistant frames apply at once while user frames queue, so without this wait they get reordered.
             if queued {
-                self.end_turn().await?;
+                self.turn_ends().await?;
                 step.alive();
             }
         }
         Ok(())
     }
 
+    /// The next frame. If it is the hook, the CLI is let go on.
     async fn next(&mut self) -> Result<Value, Failure> {
         let frame = self.channel.next().await?;
-        self.channel.decline(&frame).map(|()| frame)
+        if is_hook(&frame) {
+            self.channel.reply(&frame["request_id"], json!({}))
+        } else {
+            self.channel.decline(&frame)
+        }?;
+        Ok(frame)
     }
 
-    async fn end_turn(&mut self) -> Result<(), Failure> {
-        while self.next().await?["type"] != "result" {}
-        Ok(())
+    /// Waits for the end of the turn. Returns false if the CLI asks the model instead.
+    async fn turn_ends(&mut self) -> Result<bool, Failure> {
+        loop {
+            let frame = self.next().await?;
+            if frame["type"] == "result" || frame["status"] == "requesting" {
+                return Ok(frame["type"] == "result");
+            }
+        }
     }
 
     /// Gives a call its result, and returns whether the CLI's echo of it is unchanged: the CLI shortens long errors,
     /// words empty results itself and rescales images.
-    async fn deliver(&mut self, result: &ToolResult) -> Result<bool, Failure> {
+    async fn deliver(&mut self, result: &ToolResult, end_turn: bool) -> Result<bool, Failure> {
         loop {
             let parked = &mut self.channel.parked;
             if let Some(at) =
                 parked.iter().position(|call| call.params["_meta"]["claudecode/toolUseId"] == result.call_id)
             {
-                let call = parked.remove(at);
-                self.channel.complete(call, content::mcp_result(result))?;
+                let (call, mut reply) = (parked.remove(at), content::mcp_result(result));
+                reply["_meta"] = json!({ "claude/endTurn": end_turn });
+                self.channel.complete(call, reply)?;
             }
-            let frame = self.next().await?;
+            let frame = self.channel.next().await?;
             match (frame["type"].text(), frame["message"]["content"].items()) {
                 ("user", [echo]) => return Ok(history::echoes(echo, result)),
                 ("user" | "result", _) => return Ok(false),
-                _ => {}
+                _ if is_hook(&frame) => return Ok(false),
+                _ => self.channel.decline(&frame)?,
             }
         }
     }
 
     /// Feeds the tail. Returns whether the model will see exactly that.
     async fn feed(&mut self, tail: &[Arc<Message>]) -> Result<bool, Failure> {
+        // Within a turn the CLI would wrap the user's words in its own, so for them the results end the turn. An
+        // error result cannot do that.
+        let words: Vec<_> = tail.iter().flat_map(|message| &message.blocks).filter_map(content::plain).collect();
+        let end_turn = !words.is_empty();
         // The ids differ if the model repeated one, for which the CLI would drop the call from its history.
-        if !tool_results(tail).map(|result| &result.call_id).eq(&self.calls) {
+        if !tool_results(tail).map(|result| &result.call_id).eq(&self.calls)
+            || tool_results(tail).any(|result| result.text().len() > MAX_RESULT_CHARS || (end_turn && result.is_error))
+        {
             return Ok(false);
         }
         // One at a time, as the CLI records results in the order in which it finishes reading them.
         for result in tool_results(tail) {
-            if result.text().len() > MAX_RESULT_CHARS || !self.deliver(result).await? {
+            if !self.deliver(result, end_turn).await? {
                 return Ok(false);
             }
         }
-        let blocks = tail.iter().flat_map(|message| &message.blocks);
-        let mut frame = content::user_frame(blocks.filter_map(content::plain).collect());
-        // Queued as a turn of its own, it need not wait here for the last one to end.
-        frame["priority"] = "later".into();
-        self.channel.link.send(frame)?;
-        self.end_turn().await.map(|()| true)
+        if end_turn {
+            if !self.turn_ends().await? {
+                return Ok(false);
+            }
+            self.channel.link.send(content::user_frame(words))?;
+        }
+        Ok(true)
     }
 
     /// The CLI's list of tools must be the host's: no tool of its own, and none dropped.
@@ -113,6 +133,10 @@ impl ClaudeSession {
             "Check the `permissions` in its settings, and run `dsh-llmd doctor` to see if this version is tested";
         Err(Failure::new(Code::Protocol, format!("Claude Code {problem}. {remedy}.")))
     }
+}
+
+fn is_hook(frame: &Value) -> bool {
+    request_subtype(frame) == Some("hook_callback")
 }
 
 #[async_trait]
