@@ -14,14 +14,14 @@ export async function time(action) {
   return (end ?? performance.now()) - start
 }
 
-/** The median of each contender's `sample(round)`. They take turns, so that drift hits them alike. */
+/** The median of each contender's `sample(round)`. They take turns, so that drift hits them alike; `undefined` passes. */
 export async function race(contenders, { rounds, warmUp = 3, pause = 0 }) {
   const samples = Object.fromEntries(Object.keys(contenders).map((name) => [name, []]))
   for (let round = -warmUp; round < rounds; round++) {
     for (const [name, sample] of Object.entries(contenders)) {
       if (pause) await settle(pause)
       const value = await sample(round)
-      if (round >= 0) samples[name].push(value)
+      if (round >= 0 && value !== undefined) samples[name].push(value)
     }
   }
   return Object.fromEntries(Object.entries(samples).map(([name, values]) => [name, median(values)]))

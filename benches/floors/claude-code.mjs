@@ -1,11 +1,11 @@
-// Bare Claude Code. Without step mode, a tool result goes straight into the next model request.
+// Bare Claude Code. With no hook and no check, a tool result goes straight into the next model request.
 import { spawn } from 'node:child_process'
 import { createInterface } from 'node:readline'
 import { preset } from '../preset.mjs'
 
 export async function start({ env, dir, model, system, tools }) {
   const recipe = preset('claude-code')
-  const args = recipe.args.toSpliced(recipe.args.indexOf('--max-turns'), 2, '--model', model)
+  const args = [...recipe.args, '--model', model]
   const child = spawn('claude', args, { env: { ...env, ...recipe.env }, cwd: dir, stdio: ['pipe', 'pipe', 'inherit'] })
   const send = (frame) => child.stdin.write(`${JSON.stringify(frame)}\n`)
   let current = {}

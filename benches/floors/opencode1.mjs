@@ -24,7 +24,7 @@ export async function start({ env, dir, model, system: hostSystem, tools }) {
     busy = true
     await server.call('POST', `/session/${session.id}/prompt_async`, { agent, model: { providerID, modelID }, system, parts: [{ type: 'text', text }] })
     await server.until(({ payload: { type, properties } }) => {
-      if (type === 'message.part.delta') onDelta()
+      if (type === 'message.part.delta') onDelta?.()
       else if (type === 'session.error') throw new Error(properties.error.name)
       return properties?.part?.type === 'step-finish'
     })

@@ -37,7 +37,7 @@ export async function start({ env, dir, model: modelId, system, tools }) {
     const content = []
     await server.until(({ type, data }) => {
       if (data?.sessionID !== session) return false
-      if (type === 'session.text.delta') onDelta()
+      if (type === 'session.text.delta') onDelta?.()
       else if (type === 'session.text.ended') content.push({ type: 'text', text: data.text })
       else if (type === 'session.tool.input.started') content.push({ type: 'tool', id: data.id, name: data.name, time })
       else if (type === 'session.tool.called') content.find(({ id }) => id === data.id).state = { status: 'completed', input: data.input }

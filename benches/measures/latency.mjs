@@ -22,7 +22,9 @@ for (const { name, backend, floor, sdk } of REAL) {
     if (sdk && step === 'Follow-up turn') chats.sdk = await startDirect(sdk, home)
     for (const chat of Object.values(chats)) await chat.say('The first question.')
     await settle()
-    const took = await race(Object.fromEntries(Object.entries(chats).map(([who, chat]) => [who, () => sample(chat)])), { rounds: 41, pause: 50 })
+    // An SDK's process can take seconds to exit, so it runs every fifth round.
+    const contenders = Object.entries(chats).map(([who, chat]) => [who, (round) => (who === 'sdk' && round % 5 ? undefined : sample(chat))])
+    const took = await race(Object.fromEntries(contenders), { rounds: 41, pause: 50 })
     row(name, step, ms(took.ours), ms(took.floor), ms(took.ours - took.floor), ms(took.sdk), times(took.sdk / took.ours))
     for (const chat of Object.values(chats)) await chat.close()
   }
