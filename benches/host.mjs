@@ -23,6 +23,8 @@ export const filler = (bytes) => 'The quick brown fox jumps over the lazy dog. '
 export const SYSTEM = filler(4100)
 export const TOOLS = [PROBE, ...Array.from({ length: 24 }, (_, at) => ({ ...PROBE, name: `tool_${at}`, description: filler(950) }))]
 
+const TOOL_COPIES = [0, 1, 2].map(() => deepFreeze(structuredClone(TOOLS)))
+
 /** Makes either kind of model, the scripted one or the fake CLI's, call one tool. */
 export const CALL = '#calls=1 '
 
@@ -79,7 +81,7 @@ function chat(ctx, { messages: earlier = [], ...options }) {
   const step = async (message, onDelta, signal) => {
     messages.push(keep(message))
     const content = []
-    const request = { sessionId, system: SYSTEM, tools: TOOLS.slice(), ...options, messages: messages.slice(), signal }
+    const request = { sessionId, system: SYSTEM, tools: TOOL_COPIES[messages.length % 3], ...options, messages: messages.slice(), signal }
     for await (const chunk of ctx.llm.stream(request)) {
       if (chunk.type === 'text-delta') onDelta?.(chunk.text)
       if (chunk.type === 'block-end') content.push(chunk.block)

@@ -5,7 +5,7 @@ import { DaemonError } from './daemon.js'
 /** @import { Daemon } from './daemon.js' */
 /** @import { Block, Context, GenerateOptions, Message } from './host.js' */
 /** @import { Chunk, StreamParams } from './wire.js' */
-/** @typedef {{ id: number, system: string, tools: string, messages: readonly Message[] }} Held */
+/** @typedef {{ id: number, system: string, tools: readonly unknown[], messages: readonly Message[] }} Held */
 
 /** What each daemon holds, by session id, least recently used first. @type {WeakMap<Daemon, Map<string, Held>>} */
 const holdings = new WeakMap()
@@ -37,6 +37,13 @@ function shorten(messages, held) {
   return entries
 }
 
+/** Compares JSON values, several times faster than writing them out would. @param {any} a @param {any} b @returns {boolean} */
+function equal(a, b) {
+  if (a === b || !a || !b || typeof a !== 'object' || Array.isArray(a) !== Array.isArray(b)) return a === b
+  const keys = Object.keys(a)
+  return typeof b === 'object' && keys.length === Object.keys(b).length && keys.every((key) => equal(a[key], b[key]))
+}
+
 /** @param {Block | Message} item @returns {boolean} */
 const hasImage = (item) => ('attachment' in item && item.type === 'image' && !item.offloaded) || (Array.isArray(item.content) && item.content.some(hasImage))
 
@@ -59,7 +66,7 @@ async function withImages(ctx, item, signal) {
 async function send(ctx, daemon, options, base, receive) {
   const { provider, model, reasoningEffort, maxTokens, temperature, contextWindow, stop, sessionId, purpose, signal } = options
   const { system = '', tools = [] } = options
-  const toolsJson = JSON.stringify(tools)
+  const sameTools = base !== undefined && equal(tools, base.tools)
   const entries = shorten(options.messages, base?.messages ?? [])
   const messages = entries.some(hasImage) ? await Promise.all(entries.map((entry) => withImages(ctx, entry, signal))) : entries
   signal?.throwIfAborted()
@@ -70,13 +77,13 @@ async function send(ctx, daemon, options, base, receive) {
   /** @type {StreamParams} */
   const params = { provider, model, reasoningEffort, maxTokens, temperature, contextWindow, stop, sessionId, purpose, cwd, messages, hold, base: base?.id }
   if (system !== base?.system) params.system = system
-  if (toolsJson !== base?.tools) params.tools = tools
+  if (!sameTools) params.tools = tools
 
   const { id, result } = daemon.request('stream', params, receive)
   if (hold && sessionId) {
     const held = heldBy(daemon)
     held.delete(sessionId)
-    held.set(sessionId, { id, system, tools: toolsJson, messages: options.messages.slice() })
+    held.set(sessionId, { id, system, tools: sameTools ? base.tools : JSON.parse(JSON.stringify(tools)), messages: options.messages.slice() })
     if (held.size > MAX_HELD_SESSIONS) held.delete(/** @type {string} */ (held.keys().next().value))
   }
   return { id, result }

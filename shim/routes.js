@@ -2,7 +2,7 @@
 import { ROUTES } from './constants.js'
 
 /** @import { Context, Registration } from './host.js' */
-/** @typedef {{ id: string, name: string }} Route */
+/** @typedef {{ id: string, name: string, daemonId: string }} Route */
 /** @typedef {Record<string, { enabled?: unknown, providers?: unknown } | undefined>} Config */
 
 const SCHEMA_PACKAGE = '@deepseek-ai/schemastery'

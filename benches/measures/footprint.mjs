@@ -63,8 +63,7 @@ for (let count = 0; count < 8; count++) {
 }
 row('Resident memory with 8 sessions of 100 messages of 2 KB', mib(memory(daemonPid()).resident))
 const switches = (pid) => readdirSync(`/proc/${pid}/task`).map((task) => readFileSync(`/proc/${pid}/task/${task}/status`, 'utf8').match(/^voluntary_ctxt_switches:\s+(\d+)/m)[1]).reduce((sum, count) => sum + Number(count), 0)
-// Tokio retires an unused I/O thread after 10 s.
-await settle(11_000)
+await settle()
 const before = switches(daemonPid())
 await settle(10_000)
 row('Wake-ups in 10 idle seconds', switches(daemonPid()) - before)

@@ -71,7 +71,7 @@ pub fn main() -> ExitCode {
             })
         }
         None => block_on(async {
-            server::serve(backends::ALL, tokio::io::stdin(), tokio::io::stdout()).await;
+            server::serve_stdio(backends::ALL).await;
             Ok(ExitCode::SUCCESS)
         }),
     };

@@ -18,6 +18,7 @@ macro_rules! embed {
 const SHIM: &[(&str, &str)] = embed![
     "binary.js",
     "cli.js",
+    "client.js",
     "constants.js",
     "cordis.patch.yml",
     "daemon.js",

@@ -40,15 +40,28 @@ struct Server {
     open: HashMap<task::Id, (Value, CancellationToken)>,
 }
 
+pub async fn serve_stdio(backends: &'static [&'static Backend]) {
+    // Node gives a child sockets, which can be polled. Tokio's own stdio passes every line through another thread.
+    #[cfg(unix)]
+    if let Ok((input, output)) = socket(std::io::stdin()).and_then(|input| Ok((input, socket(std::io::stdout())?))) {
+        return serve(backends, input, output).await;
+    }
+    serve(backends, tokio::io::stdin(), tokio::io::stdout()).await;
+}
+
+#[cfg(unix)]
+fn socket(stdio: impl std::os::fd::AsFd) -> std::io::Result<tokio::net::UnixStream> {
+    let socket = std::os::unix::net::UnixStream::from(stdio.as_fd().try_clone_to_owned()?);
+    socket.local_addr()?;
+    socket.set_nonblocking(true)?;
+    tokio::net::UnixStream::from_std(socket)
+}
+
 /// Serves until `input` ends or `output` breaks.
 ///
 /// After a handshake, the end of input means that DSH has gone, so open requests are dropped. Without one, a person has
 /// piped a line in and waits for its answer.
-pub async fn serve(
-    backends: &'static [&'static Backend],
-    input: impl AsyncRead + Unpin,
-    output: impl AsyncWrite + Unpin,
-) {
+async fn serve(backends: &'static [&'static Backend], input: impl AsyncRead + Unpin, output: impl AsyncWrite + Unpin) {
     let (sender, queue) = mpsc::channel(OUTPUT_QUEUE);
     let server = Server {
         backends,
