@@ -51,7 +51,7 @@ pub fn frames(step: &Step) -> Vec<Value> {
 /// them to the API's size limit.
 pub fn take_transcript(frames: &mut Vec<Value>) -> Option<String> {
     /// Below this, feeding a spare is quicker than starting a process.
-    const MIN_FRAMES: usize = 300;
+    const MIN_FRAMES: usize = 150;
     let holds = |frame: &Value, kind| frame["message"]["content"].items().iter().any(|block| block["type"] == kind);
     let without_images = frames.iter().take_while(|frame| !holds(frame, "image")).count();
     let last =

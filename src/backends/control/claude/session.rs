@@ -179,7 +179,10 @@ impl Session for ClaudeSession {
             step.emit(Event::Replay(state));
         }
         self.calls = response.calls.into_iter().map(|call| call.id).collect();
-        self.cli.spares.refill(&self.launch);
+        // A request with no session, as from `ask`, may well be the only one.
+        if step.request.options.session_id.is_some() {
+            self.cli.spares.refill(&self.launch);
+        }
         Ok(ending)
     }
 
