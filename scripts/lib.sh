@@ -34,7 +34,9 @@ npm_env() {
   say "Fetching $*"
   rm -rf "${tools:?}/$name"
   mkdir -p "$tools/$name"
-  npm install --prefix "$tools/$name" --no-audit --no-fund --loglevel=error "$@" >&2
+  npm install --prefix "$tools/$name" --ignore-scripts --no-audit --no-fund --loglevel=error "$@" >&2
+  # Install scripts are the vendors' code too, and some run the CLI.
+  [ "$1" = --ignore-scripts ] || scripts/offline npm rebuild --prefix "$tools/$name" --loglevel=error >&2
   echo "$*" >"$tools/$name/.pin"
 }
 
