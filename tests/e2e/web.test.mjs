@@ -69,9 +69,9 @@ describe('the web UI', () => {
     await group('Codex').getByRole('menuitemradio').first().waitFor()
     assert.equal(await group('Qoder').count(), 0)
     if (process.env.SCREENSHOT) {
-      await page.addStyleTag({ content: '[role=menu], [role=menu] > * { max-height: 440px !important }' })
+      await page.addStyleTag({ content: '[role=menu], [role=menu] > * { max-height: 412px !important }' })
       await group('Claude Code').evaluate((element) => element.scrollIntoView())
-      await page.screenshot({ path: process.env.SCREENSHOT })
+      await page.screenshot({ path: process.env.SCREENSHOT, clip: { x: 0, y: 0, width: 1100, height: 600 } })
     }
     await group('Claude Code').getByRole('menuitemradio', { name: /^Sonnet/ }).click()
     await open(/^Effort/)

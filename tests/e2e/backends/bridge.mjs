@@ -24,16 +24,7 @@ export const bridge = {
   usage: false,
   maxTokens: false,
   hidesOutputLimit: true,
-  errors: {
-    auth: 'MISSING_CREDENTIAL',
-    'rate-limit': 'RATE_LIMIT',
-    quota: 'QUOTA',
-    'no-credit': 'QUOTA',
-    overflow: 'CONTEXT_WINDOW_EXCEEDED',
-    server: 'SERVER',
-    overloaded: 'SERVER',
-    'no-model': 'PROVIDER',
-  },
+  errors: { quota: 'QUOTA', 'no-model': 'PROVIDER' },
   /** The task opens with two fixed paragraphs. */
   withoutAdditions(view) {
     const [task, ...items] = view.items

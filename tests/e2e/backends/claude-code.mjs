@@ -12,15 +12,7 @@ export const claudeCode = {
   images: true,
   usage: true,
   maxTokens: true,
-  errors: {
-    auth: 'MISSING_CREDENTIAL',
-    'rate-limit': 'RATE_LIMIT',
-    'no-credit': 'QUOTA',
-    overflow: 'CONTEXT_WINDOW_EXCEEDED',
-    server: 'SERVER',
-    overloaded: 'SERVER',
-    'no-model': 'UNKNOWN_MODEL',
-  },
+  errors: { 'no-model': 'UNKNOWN_MODEL' },
   setUp: ({ model }) => ({
     path: [toolBin('claude')],
     env: { ANTHROPIC_BASE_URL: model.url, ANTHROPIC_API_KEY: 'scripted' },

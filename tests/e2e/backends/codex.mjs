@@ -24,16 +24,7 @@ export const codex = {
   usage: true,
   maxTokens: false,
   dropsIllFormedText: true,
-  errors: {
-    auth: 'MISSING_CREDENTIAL',
-    'rate-limit': 'RATE_LIMIT',
-    quota: 'QUOTA',
-    'no-credit': 'QUOTA',
-    overflow: 'CONTEXT_WINDOW_EXCEEDED',
-    server: 'SERVER',
-    overloaded: 'SERVER',
-    'no-model': 'UNKNOWN_MODEL',
-  },
+  errors: { quota: 'QUOTA', 'no-model': 'UNKNOWN_MODEL' },
   setUp({ dir, model }) {
     configure(dir, model)
     return { path: [toolBin('codex')] }

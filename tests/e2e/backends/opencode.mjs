@@ -35,16 +35,7 @@ const shared = (major) => ({
   parallel: true,
   images: true,
   usage: true,
-  errors: {
-    auth: 'MISSING_CREDENTIAL',
-    'rate-limit': 'RATE_LIMIT',
-    quota: 'QUOTA',
-    'no-credit': 'QUOTA',
-    overflow: 'CONTEXT_WINDOW_EXCEEDED',
-    server: 'SERVER',
-    overloaded: 'SERVER',
-    'no-model': 'UNKNOWN_MODEL',
-  },
+  errors: { quota: 'QUOTA', 'no-model': 'UNKNOWN_MODEL' },
   setUp({ dir, model }) {
     write(configFile(dir), userConfig(model))
     return { path: [toolBin(`opencode${major}`)], env: { OPENCODE_DISABLE_MODELS_FETCH: '1' } }

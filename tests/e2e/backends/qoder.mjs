@@ -25,15 +25,7 @@ export const qoder = {
   usage: true,
   maxTokens: true,
   resumesCutStream: true,
-  errors: {
-    auth: 'MISSING_CREDENTIAL',
-    'rate-limit': 'RATE_LIMIT',
-    quota: 'QUOTA',
-    'no-credit': 'QUOTA',
-    overflow: 'CONTEXT_WINDOW_EXCEEDED',
-    server: 'SERVER',
-    overloaded: 'SERVER',
-  },
+  errors: { quota: 'QUOTA' },
   setUp: ({ dir, model }) => ({ path: [installAs('qodercli', fakeCli, dir)], env: { FAKE_QODER_MODEL_URL: model.url } }),
   withoutAdditions: (view) => view,
 }

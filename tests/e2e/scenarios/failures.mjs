@@ -2,10 +2,19 @@
 import assert from 'node:assert/strict'
 import { probe } from '../support/stage.mjs'
 
+const CODES = {
+  auth: 'MISSING_CREDENTIAL',
+  'rate-limit': 'RATE_LIMIT',
+  'no-credit': 'QUOTA',
+  overflow: 'CONTEXT_WINDOW_EXCEEDED',
+  server: 'SERVER',
+  overloaded: 'SERVER',
+}
+
 export function failures(stage) {
   const { backend, script, test } = stage
 
-  for (const [error, code] of Object.entries(backend.errors)) {
+  for (const [error, code] of Object.entries({ ...CODES, ...backend.errors })) {
     test(`upstream "${error}" is ${code}, and no answer`, async () => {
       // A CLI may try once more before we can stop it, and has to meet the same failure.
       script({ error }, { error })

@@ -8,7 +8,7 @@
 //   parallel, images, usage, maxTokens
 //                      whether a batch of calls is one step, images arrive, counts are real, and a limit is passed on
 //   hidesOutputLimit   optional: its protocol cannot say that the model ran into its output limit
-//   errors             the code that DSH gets for each failure of the scripted model
+//   errors             the codes that DSH gets for further failures of the scripted model
 //   setUp              points the CLI at the scripted model: see createHome
 //   withoutAdditions   takes what the CLI is known to add out of a view, and asserts that it is no more than that
 //   marksErrors        optional: false if the model's API has no mark for a failed call
