@@ -75,6 +75,9 @@ pub trait LlmAdapter: Send + Sync {
     /// Like every future of a session, this one is dropped on an abort or a time-out, at any `await`.
     async fn open(&self, step: &Step) -> Result<Box<dyn Session>, Failure>;
 
+    /// A step has timed out. The CLI may have frozen, so the retry must not go to a process that is already running.
+    fn stalled(&self) {}
+
     /// Whether the CLI is logged in, at the cost of no model request.
     async fn diagnose(&self) -> Result<Diagnosis, Failure>;
 }

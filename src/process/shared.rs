@@ -41,6 +41,15 @@ impl<T: Send + Sync + 'static> SharedProcess<T> {
         Ok(started)
     }
 
+    /// Leaves the running process to its holders, so that the next caller starts another.
+    pub fn abandon(&self) {
+        // The lock is held only while another is being started.
+        if let Ok(mut current) = self.current.try_lock() {
+            *current = Weak::new();
+            self.lingering.lock().take();
+        }
+    }
+
     /// Keeps `process` for the idle time from now, even with no session on it.
     pub fn linger(&self, process: &Arc<T>) {
         let process = Arc::clone(process);

@@ -16,7 +16,7 @@ use super::{
     pool::Pool,
 };
 use crate::{
-    adapter::{Driver, Ending, Routes, Session, Sink, Step},
+    adapter::{Driver, Ending, LlmAdapter, Routes, Session, Sink, Step},
     seam::{Code, Failure, FinishReason, Request, Role},
     timer::{self, Timer},
 };
@@ -53,6 +53,7 @@ pub struct Status {
 /// What a step got as far as, for the bookkeeping after it.
 #[derive(Default)]
 struct Progress {
+    adapter: Option<Arc<dyn LlmAdapter>>,
     /// The backend and its session limit, once the pool counts the step as streaming.
     slot: Option<(&'static str, usize)>,
     rebuilt: Option<Reason>,
@@ -75,6 +76,7 @@ impl Manager {
             outcome = self.step(&request, &sink, &mut progress) => outcome.map(|(session, ending)| (Some(session), ending)),
             () = sink.cut() => Ok((None, Ending::Spent)),
             () = sink.stalled(stall) => {
+                progress.adapter.as_ref().inspect(|adapter| adapter.stalled());
                 let message = format!("The CLI was silent for {stall:?} and was stopped. Try again, or raise `stallTimeoutSeconds`.");
                 Err(Failure::new(Code::Timeout, message))
             }
@@ -131,6 +133,7 @@ impl Manager {
         progress: &mut Progress,
     ) -> Result<(Box<dyn Session>, Ending), Failure> {
         let (driver, model) = self.routes.resolve(&request.options.provider, &request.options.model, true).await?;
+        progress.adapter = Some(driver.adapter.clone());
         let step = Step { request: request.clone(), model, names: driver.adapter.name_rules(), sink: sink.clone() };
         let mut session = match self.resume(driver, &step, progress).await {
             Ok(session) => {

@@ -192,6 +192,10 @@ impl LlmAdapter for Codex {
         Ok(Box::new(session))
     }
 
+    fn stalled(&self) {
+        self.0.shared.abandon();
+    }
+
     async fn diagnose(&self) -> Result<Diagnosis, Failure> {
         let launch = self.0.launcher.launch()?;
         let server = self.0.server(&launch).await?;

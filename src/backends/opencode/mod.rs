@@ -169,6 +169,13 @@ impl LlmAdapter for OpenCode {
         Ok(Box::new(conversation?))
     }
 
+    fn stalled(&self) {
+        // A fixed port is free only once the server has ended, which a failure to delete the session brings about.
+        if self.0.keys.port == 0 {
+            self.0.server.abandon();
+        }
+    }
+
     async fn diagnose(&self) -> Result<Diagnosis, Failure> {
         let credential = models::providers(&self.fetch_models().await?);
         Ok(Diagnosis { version: Some(self.0.version().await?), credential })

@@ -1,9 +1,10 @@
-// SIGKILL for the CLI, the daemon and DSH; a slow neighbour; and what must not leak.
+// SIGKILL for the CLI, the daemon and DSH; a frozen CLI; a slow neighbour; and what must not leak.
 import assert from 'node:assert/strict'
 import { once } from 'node:events'
 import { readFileSync, readdirSync, statSync } from 'node:fs'
 import { join } from 'node:path'
-import { assertGone, clisOf, daemonOf, descendants, kill } from '../support/processes.mjs'
+import { setImmediate } from 'node:timers/promises'
+import { assertGone, assertGroupsGone, clisOf, daemonOf, descendants, kill } from '../support/processes.mjs'
 import { probe } from '../support/stage.mjs'
 
 export function kills(stage) {
@@ -37,6 +38,50 @@ export function kills(stage) {
       assert.equal((await chat.say('Start the second turn.')).text, 'So is the second.')
     })
   }
+
+  /** The CLI's processes as soon as there are any. A start sends no event, so this looks without a pause. */
+  async function startingClis() {
+    for (const deadline = Date.now() + 30_000; Date.now() < deadline; await setImmediate()) {
+      const clis = daemonOf(stage.dsh) ? clisOf(stage.dsh) : []
+      // A child has the daemon's arguments until it becomes the CLI, and a look at the version is not the start.
+      if (clis.length > 0 && !clis.some(({ args }) => /( --version|dsh-llmd --stdio)$/.test(args))) return clis
+    }
+    assert.fail('no CLI started')
+  }
+
+  for (const victim of Object.keys(killers)) {
+    test(`SIGKILL of ${victim} while the CLI starts: the turn goes on, and nothing is left`, async () => {
+      await stage.restart()
+      const killed = Promise.withResolvers()
+      // On a busy machine the kill may come late, and the turn must not be over by then.
+      const reply = () => killed.promise.then(() => ({ text: 'Started after all.' }))
+      script(reply, reply)
+      const turn = (await stage.chat()).say('Start.')
+      const clis = await startingClis()
+      kill(victim === 'the CLI' ? clis : [daemonOf(stage.dsh)])
+      await assertGroupsGone(clis).finally(killed.resolve)
+      const { end, text } = await turn
+      assert.deepEqual([end, text], [{ kind: 'completed' }, 'Started after all.'])
+      return { exact: false }
+    })
+  }
+
+  test('a CLI that freezes is a TIMEOUT, the retry gets an answer, and nothing is left', async () => {
+    // The limit covers a CLI's start too, which takes seconds on a busy machine.
+    await stage.restart([{ id: 'llmd', config: { ...stage.home.config, stallTimeoutSeconds: 10 } }])
+    const chat = await stage.chat()
+    script({ text: 'Lost words', end: 'hang' }, { text: 'Thawed.' })
+    const turn = chat.say('Freeze.')
+    await once(stage.dsh, 'delta')
+    const frozen = clisOf(stage.dsh)
+    kill(frozen, 'SIGSTOP')
+    const { text } = await turn
+    const failures = stage.failures()
+    await stage.restart()
+    assert.deepEqual([text, failures], ['Thawed.', ['Timeout']])
+    await assertGone(frozen)
+    return { exact: false }
+  })
 
   test('a conversation that hangs or fails does not hold up another', async () => {
     const [stuck, failing, healthy] = [await stage.chat(), await stage.chat(), await stage.chat()]

@@ -32,6 +32,8 @@ export function stage(backend, options = {}) {
     },
     /** For each step of this test, "warm" or the reason for its rebuild, from the daemon's log. */
     plans: () => steps().slice(logged).map((line) => line.match(/rebuilt=(\w+)/)?.[1] ?? 'warm'),
+    /** The codes of the steps of this test that failed, as the log spells them. */
+    failures: () => steps().slice(logged).flatMap((line) => line.match(/failed=(\w+)/)?.[1] ?? []),
     chat: (resume) => self.dsh.chat(selection, resume),
     /** One request through `ctx.llm.stream`, in a session of DSH's, so that it has a working directory. */
     async stream(request) {

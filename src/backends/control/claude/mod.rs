@@ -183,6 +183,10 @@ impl LlmAdapter for ClaudeCode {
         Ok(Box::new(session))
     }
 
+    fn stalled(&self) {
+        self.0.spares.clear();
+    }
+
     async fn diagnose(&self) -> Result<Diagnosis, Failure> {
         let (_, greeting) = self.0.connect(&self.0.launch()?, None, "", &json!([])).await?;
         let account = &greeting["account"];

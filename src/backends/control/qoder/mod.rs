@@ -207,6 +207,10 @@ impl LlmAdapter for Qoder {
         Ok(Box::new(session))
     }
 
+    fn stalled(&self) {
+        self.cli.process.abandon();
+    }
+
     async fn diagnose(&self) -> Result<Diagnosis, Failure> {
         let Greeted { version, logged_in, .. } = self.cli.greet().await?;
         Ok(Diagnosis { version, credential: logged_in.then(|| "Qoder account".into()) })
