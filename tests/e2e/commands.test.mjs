@@ -1,9 +1,10 @@
 // `ask`, `models` and `doctor` on the real Claude Code, and finding it.
 import assert from 'node:assert/strict'
 import { once } from 'node:events'
-import { mkdirSync, realpathSync, symlinkSync } from 'node:fs'
+import { mkdirSync, readFileSync, realpathSync, symlinkSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { describe, it } from 'node:test'
+import { parseEnv } from 'node:util'
 import { claudeCode } from './backends/claude-code.mjs'
 import { Dsh } from './support/dsh.mjs'
 import { binary, toolBin, write } from './support/home.mjs'
@@ -100,6 +101,32 @@ describe('the config', () => {
         assert.match(stdout + stderr, expected)
       }
     }
+  })
+
+  it("takes the keys of settings.yaml in place of the row's", async (t) => {
+    const { ok, llmd, doctor, configure, dshHome, model } = await newUser(t, claudeCode)
+    configure({ logDir: join(dshHome, 'kept'), claudeCode: { exclude: ['haiku'] } })
+    const file = write(join(dshHome, 'settings.yaml'), 'llmd:\n  claudeCode: { useApiKey: true, include: [haiku] }\n')
+    assert.deepEqual(JSON.parse(await ok(binary, ['models', 'claude-code', '--json'])).map(({ id }) => id), ['haiku'])
+    await ok(binary, ['ask', 'x'])
+    assert.match(model.requests[0].model, /haiku/)
+    const report = await doctor()
+    assert.match(report.claudeCode.credential, /API key/)
+    assert.ok(JSON.stringify(report.usage).includes(join(dshHome, 'kept')))
+
+    write(file, 'llmd: a: b\n')
+    assert.match((await llmd(['models'])).stderr, /settings.yaml, line 1/)
+  })
+
+  it('has the values of .env as DSH reads them', async (t) => {
+    const { ok, dir, dshHome } = await newUser(t, claudeCode)
+    const text = ['A=pa$HOME${HOME}', String.raw`B="C:\dir\$x\n2"`, "C=it's two words # a comment", 'export D=`"q" \\`', 'LANG=other'].join('\r\n')
+    write(join(dshHome, '.env'), text)
+    const record = "require('fs').writeFileSync(process.env.HOME + '/seen', JSON.stringify(process.env))"
+    write(join(dshHome, 'cordis.patch.yml'), `- id: llmd\n  config:\n    logLevel: !!js ${record}\n`)
+    await ok(binary, ['models', 'claude-code'])
+    const { A, B, C, D, LANG } = JSON.parse(readFileSync(join(dir, 'seen'), 'utf8'))
+    assert.deepEqual({ A, B, C, D, LANG }, { ...parseEnv(text), A: 'pa$HOME${HOME}', LANG: 'C.UTF-8' })
   })
 })
 

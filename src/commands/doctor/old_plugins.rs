@@ -29,10 +29,8 @@ const SECRET_NAMES: [&str; 5] = ["*key*", "*token*", "*secret*", "*password*", "
 
 pub fn examine(show_settings: bool) -> Section {
     let mut section = Section::new("oldPlugins", "Plugins that dsh-llmd replaces");
-    let saved = host::read_yaml(&host::home().join("settings.yaml")).unwrap_or_else(|error| {
-        section.add(Level::Warning, error);
-        Value::Null
-    });
+    // The check of the config reports a file that cannot be read.
+    let saved = host::settings().unwrap_or_default();
     let mut profiles = Profile::all();
     if profiles.is_empty() {
         profiles.push(Profile::default());

@@ -1,6 +1,7 @@
 //! DSH as it is installed on this machine: its home, profiles, config and command.
 
 mod dsh;
+mod env_file;
 mod profile;
 mod rows;
 mod yaml;
@@ -14,11 +15,11 @@ use serde_json::Value;
 
 pub use self::{
     dsh::{Dsh, QUICK, command, output},
+    env_file::load as load_env_file,
     profile::Profile,
     rows::Rows,
-    yaml::read as read_yaml,
 };
-use super::{Result, terminal};
+use super::Result;
 use crate::{adapter::Routes, backends, config};
 
 #[derive(clap::Args)]
@@ -50,19 +51,14 @@ pub fn home() -> PathBuf {
     std::path::absolute(&home).unwrap_or(home)
 }
 
+/// What DSH's Settings pages have saved, by section.
+pub fn settings() -> std::result::Result<Value, String> {
+    yaml::read(&home().join("settings.yaml"))
+}
+
 /// The `package.json` in `dir`, or null.
 pub fn manifest(dir: &Path) -> Value {
     read_text(&dir.join("package.json")).ok().and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default()
-}
-
-/// Under DSH, the CLIs get the variables of the `.env` in DSH's home, so they do here. Call it before any thread starts.
-pub fn load_env_file() {
-    let file = home().join(".env");
-    let Ok(text) = read_text(&file) else { return };
-    // The library's error would quote the line, which may hold a key.
-    if dotenvy::from_read(text.as_bytes()).is_err() {
-        terminal::warn(&format!("Only part of {} could be read. Put single quotes around its values.", file.display()));
-    }
 }
 
 fn read_text(file: &Path) -> std::io::Result<String> {

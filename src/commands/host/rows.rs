@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, path::Path};
 
 use serde_json::{Map, Value};
 
-use super::{Profile, dsh, home, manifest, yaml};
+use super::{Profile, dsh, home, manifest, settings, yaml};
 use crate::{commands::Result, process::Search, seam::json::Lenient};
 
 const OUR_ROW: &str = "llmd";
@@ -70,8 +70,18 @@ impl Rows {
         self.0.get(OUR_ROW).unwrap_or(&Value::Null)
     }
 
-    /// Our config as DSH hands it to the plugin. Node is started only if it has `!!js` expressions.
+    /// Our config as the plugin hands it to the daemon: each key of our section of `settings.yaml` replaces the row's.
     pub async fn config(&self) -> Result<Value> {
+        let mut config = self.evaluated().await?;
+        if let Some(saved) = settings()?[OUR_ROW].as_object() {
+            let of_row = config.as_object().cloned().unwrap_or_default();
+            config = of_row.into_iter().chain(saved.clone()).collect();
+        }
+        Ok(config)
+    }
+
+    /// Our row's config. Node is started only if it has `!!js` expressions.
+    async fn evaluated(&self) -> Result<Value> {
         let config = &self.ours()["config"];
         let written = config.to_string();
         if !written.contains(yaml::EXPRESSION) {
