@@ -2,14 +2,16 @@
 import assert from 'node:assert/strict'
 import { once } from 'node:events'
 import { readFileSync, readdirSync } from 'node:fs'
+import { createServer } from 'node:net'
 import { join } from 'node:path'
 import { describe } from 'node:test'
 import { bareServer } from '../../benches/floors/opencode-server.mjs'
 import { API_KEY, opencode1, opencode2 } from './backends/opencode.mjs'
-import { Dsh, user } from './support/dsh.mjs'
+import { Dsh, result, user } from './support/dsh.mjs'
 import { binary, run, toolBin, write } from './support/home.mjs'
+import { png } from './support/png.mjs'
 import { assertGone, clisOf, daemonOf, descendants, kill } from './support/processes.mjs'
-import { stage } from './support/stage.mjs'
+import { PROBE, probe, stage } from './support/stage.mjs'
 
 const ROUTE = 'opencode-local'
 const listModels = (dsh, route = ROUTE) => dsh.run(({ ctx }, route) => ctx.llm.listModels(route), route)
@@ -65,7 +67,37 @@ for (const [major, backend] of [[2, opencode2], [1, opencode1]]) {
       await assertGone(clisOf(self.dsh))
     })
 
+    test('our calls to the server ignore proxy variables', async (self) => {
+      const arrived = []
+      const proxy = createServer((socket) => socket.on('error', () => {}).once('data', (head) => (arrived.push(`${head}`), socket.destroy())))
+      await once(proxy.listen(0, '127.0.0.1'), 'listening')
+      const url = `http://127.0.0.1:${proxy.address().port}`
+      const proxies = Object.fromEntries(['http_proxy', 'https_proxy', 'all_proxy'].flatMap((name) => [[name, url], [name.toUpperCase(), url]]))
+      // Only OpenCode is told to reach the scripted model directly. The daemon has no such exception.
+      const config = { opencode: { env: { no_proxy: '127.0.0.1', NO_PROXY: '127.0.0.1' } } }
+      const dsh = await Dsh.start({ ...self.home, env: { ...self.home.env, ...proxies } }, [{ id: 'llmd', config }])
+      try {
+        script({ text: 'Direct.' })
+        assert.equal((await dsh.stream({ ...self.selection, messages: [user('Hello.')] })).text, 'Direct.')
+        assert.deepEqual(arrived.filter((head) => head.includes('127.0.0.1')), [])
+      } finally {
+        await dsh.stop()
+        proxy.close()
+      }
+      return { exact: false }
+    })
+
     if (major === 1) return
+
+    test('images of tool results past 25 MiB are compressed, and none is dropped', async ({ dsh, stream, views }) => {
+      const images = []
+      for (let count = 0; count < 6; count++) images.push(await dsh.image(png(1105)))
+      script({ calls: [probe('look')] }, { text: 'Seen.' })
+      const first = await stream({ tools: [PROBE] })
+      const { text } = await stream({ tools: [PROBE], messages: [user('The prompt.'), first.message, result(first.calls[0], images)] })
+      assert.deepEqual([text, JSON.stringify(views[1].body).match(/data:image\/jpeg;base64,\/9j/g)?.length], ['Seen.', 6])
+      return { exact: false }
+    })
 
     test('toolGate: false is refused', async (self) => {
       await configure(self, { opencode: { toolGate: false } })

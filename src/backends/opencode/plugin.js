@@ -3,6 +3,39 @@
 /** OpenCode drops a tool that no plugin has registered, but lets a hook rename and describe a registered one. */
 const SLOTS = 256
 
+/** Past this much base64 in one request, OpenCode replaces the oldest images by a note. No setting changes that. */
+const IMAGE_BYTES = 25 << 20
+
+/** The images in a part of a message, each as its data URL and a way to replace it by a JPEG. */
+function imagesIn(part) {
+  if (part.type === 'media' && part.media.source.type === 'base64') {
+    const replace = (data) => (part.media = new part.media.constructor({ source: { type: 'base64', data, mediaType: 'image/jpeg' } }))
+    return [{ url: `data:${part.media.mediaType};base64,${part.media.source.data}`, replace }]
+  }
+  const files = part.type === 'tool-result' && part.result.type === 'content' ? part.result.value.filter(({ type }) => type === 'file') : []
+  return files.map((file) => ({ url: file.uri, replace: (data) => Object.assign(file, { mime: 'image/jpeg', uri: `data:image/jpeg;base64,${data}` }) }))
+}
+
+async function compress(url, limit) {
+  const bytes = Buffer.from(url.slice(url.indexOf(',') + 1), 'base64')
+  for (let { width } = await new Bun.Image(bytes).metadata(); width >= 1; width = Math.floor(width * 0.75)) {
+    const data = await new Bun.Image(bytes).resize(width).jpeg({ quality: 80 }).toBase64()
+    if (data.length <= limit) return data
+  }
+  throw new Error('no size is small enough')
+}
+
+async function fitImages(images) {
+  if (images.reduce((sum, { url }) => sum + url.length, 0) <= IMAGE_BYTES) return
+  // An image's share changes only when their number doubles, so that prompt caches hit in between.
+  const share = IMAGE_BYTES / 2 ** Math.ceil(Math.log2(images.length)) - 'data:image/jpeg;base64,'.length
+  try {
+    for (const { url, replace } of images) if (url.length > share) replace(await compress(url, share))
+  } catch (cause) {
+    throw new Error('dsh-llmd: OpenCode takes 25 MiB of images at a time, and these cannot be compressed. Compact the conversation, or send fewer.', { cause })
+  }
+}
+
 export default {
   id: 'dsh-llmd',
   async setup(ctx) {
@@ -29,9 +62,12 @@ export default {
       event.tools = Object.fromEntries(host.tools.map(({ name, ...about }, at) => [name, Object.assign(slots[at], about)]))
       Object.assign(event.options, host.options)
 
+      const parts = event.messages.flatMap(({ content }) => content)
+      await fitImages(parts.flatMap(imagesIn))
+
       // Imported as errors, these would reach the model wrapped in JSON.
       const failed = new Set(host.failed)
-      for (const part of event.messages.flatMap(({ content }) => content)) {
+      for (const part of parts) {
         if (part.type === 'tool-result' && part.result.type === 'text' && failed.has(part.id)) part.result.type = 'error'
       }
     })

@@ -62,7 +62,6 @@ export const opencode2 = {
   warm: 'never',
   maxTokens: true,
   marksErrors: false,
-  isRemovedImage: ({ text }) => text?.startsWith('[This image was removed to reduce the request size'),
   withoutAdditions: (view) => view,
 }
 

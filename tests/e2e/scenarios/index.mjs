@@ -13,7 +13,6 @@
 //   withoutAdditions   takes what the CLI is known to add out of a view, and asserts that it is no more than that
 //   marksErrors        optional: false if the model's API has no mark for a failed call
 //   resumesCutStream   optional: true if the CLI asks again, with no pause, after a stream that breaks off
-//   isRemovedImage     optional: knows the note that a CLI puts in place of the oldest images of a very large request
 //   dropsIllFormedText optional: true if the CLI itself discards a model's event that holds a lone surrogate
 //   adaptReply         optional: rewrites a reply, for a model that cannot call tools natively
 import { describe } from 'node:test'

@@ -74,7 +74,7 @@ export function sizes(stage) {
       const images = []
       for (let count = 0; count < 20; count++) images.push(await stage.dsh.image(png(1105)))
       const { reason } = await stage.stream({ messages: [user([text('Twenty pictures.'), ...images])] })
-      assert.deepEqual([reason, stage.views[0].items.filter((item) => item.image || backend.isRemovedImage?.(item)).length], [{ kind: 'stop' }, 20])
+      assert.deepEqual([reason, stage.views[0].items.filter((item) => item.image).length], [{ kind: 'stop' }, 20])
       // CLIs compress large images to fit their vendor's limit on a request.
       return { exact: false }
     })
