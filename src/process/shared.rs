@@ -41,13 +41,12 @@ impl<T: Send + Sync + 'static> SharedProcess<T> {
         Ok(started)
     }
 
-    /// Leaves the running process to its holders, so that the next caller starts another.
-    pub fn abandon(&self) {
+    /// Leaves the running process to its holders, so that the next caller starts another. Returns it.
+    pub fn abandon(&self) -> Option<Arc<T>> {
         // The lock is held only while another is being started.
-        if let Ok(mut current) = self.current.try_lock() {
-            *current = Weak::new();
-            self.lingering.lock().take();
-        }
+        let running = std::mem::take(&mut *self.current.try_lock().ok()?).upgrade();
+        self.lingering.lock().take();
+        running
     }
 
     /// Keeps `process` for the idle time from now, even with no session on it.

@@ -89,6 +89,18 @@ for (const [major, backend] of [[2, opencode2], [1, opencode1]]) {
 
     if (major === 1) return
 
+    test('a frozen server gives up its fixed port to the retry', async (self) => {
+      await configure(self, { opencode: { port: 43_118 }, stallTimeoutSeconds: 10 })
+      script({ text: 'Lost words', end: 'hang' }, { text: 'Thawed.' })
+      const turn = (await self.chat()).say('Freeze.')
+      await once(self.dsh, 'delta')
+      kill(servers(self.dsh), 'SIGSTOP')
+      const { text } = await turn
+      await self.restart()
+      assert.equal(text, 'Thawed.')
+      return { exact: false }
+    })
+
     test('images of tool results past 25 MiB are compressed, and none is dropped', async ({ dsh, stream, views }) => {
       const images = []
       for (let count = 0; count < 6; count++) images.push(await dsh.image(png(1105)))

@@ -170,9 +170,9 @@ impl LlmAdapter for OpenCode {
     }
 
     fn stalled(&self) {
-        // A fixed port is free only once the server has ended, which a failure to delete the session brings about.
-        if self.0.keys.port == 0 {
-            self.0.server.abandon();
+        // The next server needs this one's port, if that is fixed.
+        if let Some(server) = self.0.server.abandon().filter(|_| self.0.keys.port != 0) {
+            server.end();
         }
     }
 

@@ -31,7 +31,7 @@ pub struct Server {
     pub directory: String,
     state: Arc<Mutex<State>>,
     /// Owns the process.
-    _reader: AbortOnDropHandle<()>,
+    reader: AbortOnDropHandle<()>,
 }
 
 #[derive(Default)]
@@ -40,6 +40,13 @@ struct State {
     ended: Option<Failure>,
     retired: bool,
     steps: bool,
+}
+
+impl State {
+    fn end(&mut self, failure: Failure) {
+        self.ended = Some(failure);
+        self.listeners.clear();
+    }
 }
 
 impl Server {
@@ -55,7 +62,7 @@ impl Server {
         let (http, events) = connect.await.map_err(|failure| process.with_stderr(failure))?;
         let state = Arc::<Mutex<State>>::default();
         let reader = AbortOnDropHandle::new(tokio::spawn(dispatch(process, events, major, state.clone())));
-        Ok(Self { major, http, directory: launch.cwd.to_string_lossy().into(), state, _reader: reader })
+        Ok(Self { major, http, directory: launch.cwd.to_string_lossy().into(), state, reader })
     }
 
     pub fn is_usable(&self) -> bool {
@@ -66,6 +73,12 @@ impl Server {
     /// Has new sessions start another server. This one ends with its last session.
     pub fn retire(&self) {
         self.state.lock().retired = true;
+    }
+
+    /// Ends the process now. Its sessions fail in a way that DSH retries.
+    pub fn end(&self) {
+        self.reader.abort();
+        self.state.lock().end(http::lost("it was stopped after a time-out"));
     }
 
     /// Whether it takes a whole history and real tools for each step.
@@ -133,7 +146,7 @@ pub async fn free_port(configured: u16) -> Result<u16, Failure> {
     loop {
         match TcpListener::bind((Ipv4Addr::LOCALHOST, configured)).await.and_then(|socket| socket.local_addr()) {
             Ok(address) => return Ok(address.port()),
-            Err(error) if attempts == 30 => {
+            Err(error) if attempts == 60 => {
                 let message =
                     format!("OpenCode cannot have port {configured}: {error}. Change or remove `opencode.port`.");
                 return Err(Failure::new(Code::InvalidConfig, message));
@@ -184,7 +197,5 @@ async fn dispatch(
             listeners.remove(&id);
         }
     };
-    let mut state = state.lock();
-    state.ended = Some(failure);
-    state.listeners.clear();
+    state.lock().end(failure);
 }
