@@ -32,7 +32,7 @@ async function fitImages(images) {
   try {
     for (const { url, replace } of images) if (url.length > share) replace(await compress(url, share))
   } catch (cause) {
-    throw new Error('dsh-llmd: OpenCode takes 25 MiB of images at a time, and these cannot be compressed. Compact the conversation, or send fewer.', { cause })
+    throw new Error('The images are past its limit of 25 MiB and cannot be compressed. Compact the conversation, or send fewer.', { cause })
   }
 }
 
