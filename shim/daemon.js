@@ -39,10 +39,10 @@ export class Daemon {
     child.on('close', (code, signal) => {
       this.#end(new DaemonError('TRANSPORT', `dsh-llmd ended (${signal ?? `exit code ${code}`}). It starts again with the next request.`))
     })
-    // A broken pipe is followed by `close`.
-    child.stdin.on('error', () => {})
-    child.stdout.on('error', () => {})
-    child.stdout.setEncoding('utf8').on('data', (text) => this.#read(text))
+    // A broken pipe is followed by `close`. Out of file descriptors, a child has no pipes at all.
+    child.stdin?.on('error', () => {})
+    child.stdout?.on('error', () => {})
+    child.stdout?.setEncoding('utf8').on('data', (text) => this.#read(text))
     /** @type {InitializeParams} */
     const params = { protocolVersion: PROTOCOL_VERSION, config }
     this.request('initialize', params).result.catch((error) => this.#end(error))
@@ -78,7 +78,7 @@ export class Daemon {
     if (line.length * 3 > MAX_LINE_BYTES && Buffer.byteLength(line) > MAX_LINE_BYTES) {
       throw new DaemonError('INVALID_REQUEST', `The request is past dsh-llmd's limit of ${MAX_LINE_BYTES >> 20} MiB. Compact the conversation.`)
     }
-    this.#child.stdin.write(line)
+    this.#child.stdin?.write(line)
   }
 
   /** @param {string} text */
@@ -108,7 +108,7 @@ export class Daemon {
   /** An idle daemon must not stop DSH from exiting. */
   #keepHostAlive() {
     const method = this.#pending.size > 0 ? 'ref' : 'unref'
-    for (const handle of [this.#child, /** @type {Socket} */ (this.#child.stdout)]) handle[method]()
+    for (const handle of [this.#child, /** @type {Socket} */ (this.#child.stdout)]) handle?.[method]()
   }
 
   /** @param {DaemonError} error */
@@ -116,7 +116,7 @@ export class Daemon {
     this.ended ??= error
     for (const { reject } of this.#pending.values()) reject(this.ended)
     this.#pending.clear()
-    this.#child.stdin.end()
+    this.#child.stdin?.end()
     this.#keepHostAlive()
   }
 }
