@@ -13,11 +13,8 @@ use super::{Backend, Context, Listing, LlmAdapter, catalog::Catalog};
 use crate::{
     config::Config,
     process::{Launcher, Preset, Scratch},
-    seam::{Code, Failure, Model},
+    seam::{Code, EFFORTS, Failure, Model},
 };
-
-/// Every effort that some CLI has, from least to most.
-const EFFORTS: [&str; 9] = ["none", "off", "minimal", "low", "medium", "high", "xhigh", "max", "ultra"];
 
 /// A backend with a valid config.
 pub struct Driver {
@@ -93,8 +90,12 @@ impl Routes {
         Ok(Driver { adapter, launcher, catalog })
     }
 
-    /// The models for the picker, at once if any list is cached. A CLI that is not installed has none.
+    /// The models for the picker, at once if any list is cached. A CLI that is not installed or is switched off has none.
     pub async fn list(&self, route: &str) -> Result<Vec<Model>, Failure> {
+        let has_route = |backend: &Backend| backend.routes.iter().any(|known| known.id == route);
+        if self.backends.iter().any(|(backend, _)| has_route(backend)) && !self.backends().any(has_route) {
+            return Ok(Vec::new());
+        }
         let driver = self.driver(route)?;
         let listing = match driver.listing().await {
             Err(failure) if failure.code == Code::CliNotFound => return Ok(Vec::new()),
@@ -137,7 +138,7 @@ impl Routes {
     }
 
     /// The driver and the catalog entry for a request. With `want_live`, a preset's entry is used only after the CLI has
-    /// been asked once more.
+    /// been asked.
     pub async fn resolve(&self, route: &str, id: &str, want_live: bool) -> Result<(&Driver, Model), Failure> {
         let driver = self.driver(route)?;
         let model =
@@ -204,6 +205,9 @@ impl Driver {
         if let Some(models) = self.adapter.configured_models() {
             return Ok(pick(&Listing { models, live: true }));
         }
+        // Asking again is worth a wait only if the user may have logged in since.
+        let want_live =
+            want_live && self.catalog.failure().is_none_or(|failure| failure.code == Code::MissingCredential);
         let cached = |listing: Option<Arc<Listing>>| pick(&*listing.filter(|listing| listing.live || !want_live)?);
         if let Some(model) = cached(self.catalog.known()) {
             return Ok(Some(model));

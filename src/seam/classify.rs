@@ -79,6 +79,10 @@ pub fn code(status: Option<u16>, text: &str) -> Code {
     match status {
         Some(401) => Code::MissingCredential,
         Some(402) => Code::Quota,
+        // Some vendors call a limit that lifts within the minute a quota.
+        _ if says(QUOTA) && (says(&["per minute"]) || delay(&text).is_some_and(|delay| delay.as_secs() <= 60)) => {
+            Code::RateLimit
+        }
         _ if says(QUOTA) => Code::Quota,
         Some(429) => Code::RateLimit,
         _ if says(OVERFLOW) => Code::ContextWindowExceeded,
@@ -119,6 +123,8 @@ mod tests {
             (Some(400), "prompt is too long: 210000 tokens > 200000 maximum", Code::ContextWindowExceeded),
             (None, r#"{"code":"context_length_exceeded"}"#, Code::ContextWindowExceeded),
             (Some(429), "insufficient_quota", Code::Quota),
+            (Some(429), "Quota exceeded for quota metric 'requests per minute'", Code::RateLimit),
+            (Some(429), "You exceeded your current quota. Please retry in 21.5s.", Code::RateLimit),
             (Some(429), "Tokens per minute exceeded; reduce the length of the messages", Code::RateLimit),
             (Some(400), "Your credit balance is too low", Code::Quota),
             (None, "Not logged in · Please run /login", Code::MissingCredential),

@@ -110,6 +110,7 @@ fn models_come_from_the_cli_through_the_config_and_leave_no_process() {
     };
     assert_eq!(ids(Value::Null), ["default", "other"]);
     assert_eq!(ids(json!({"claudeCode": {"cliPath": " ~/bin/claude", "exclude": ["DEF*"]}})), ["other"]);
+    assert_eq!(list(json!({"claudeCode": {"enabled": false}}))["result"], json!([]));
     assert!(
         list(json!({"claudeCode": {"cliPth": "x"}}))["error"]["message"].text().contains("`config.claudeCode.cliPth`")
     );

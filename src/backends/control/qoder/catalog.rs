@@ -7,11 +7,10 @@ use serde_json::{Value, json};
 use super::{BUILT_IN, OWN};
 use crate::{
     adapter::{Listing, Step},
-    seam::{Code, Failure, Model, json::Lenient},
+    seam::{Code, EFFORTS, Failure, Model, json::Lenient},
 };
 
 const USUAL_WINDOW: u64 = 200_000;
-const EFFORTS: [&str; 7] = ["none", "minimal", "low", "medium", "high", "xhigh", "max"];
 
 /// The user's choice of window, by model id or alias.
 pub type Windows = BTreeMap<String, u64>;
