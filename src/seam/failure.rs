@@ -74,7 +74,8 @@ impl Failure {
         let status = status.filter(|status| (100..600).contains(status)).map(|status| status as u16);
         let code = code.unwrap_or_else(|| classify::code(status, text));
         let remedy = if code == Code::MissingCredential { login } else { code.remedy() };
-        let quote = Self::quote(text);
+        // That advice is for the CLI's own prompt. In DSH, `/login` would be text.
+        let quote = Self::quote(text).replace(" · Please run /login", "");
         let cause = if quote.is_empty() { "failed without a reason" } else { quote.trim_end_matches('.') };
         let failure = Self { status, ..Self::new(code, format!("{cli}: {cause}. {remedy}")) };
         failure.retry_after(classify::delay(text).filter(|_| Code::RETRIED.contains(&code)))

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict'
-import { existsSync, readdirSync } from 'node:fs'
+import { existsSync, readdirSync, rmSync } from 'node:fs'
 import { join } from 'node:path'
 import { describe } from 'node:test'
 import { claudeCode } from './backends/claude-code.mjs'
@@ -14,7 +14,7 @@ describe('Claude Code with hooks, servers and instructions planted in its settin
   const prepare = ({ dir }) => {
     const touch = { type: 'command', command: `touch '${dir}/ran'` }
     const hooks = Object.fromEntries(['SessionStart', 'UserPromptSubmit', 'PreToolUse'].map((event) => [event, [{ hooks: [touch] }]]))
-    const env = { CLAUDE_CODE_MAX_RETRIES: '3', CLAUDE_CODE_DISABLE_ENVIRONMENT_INFO: '0' }
+    const env = { CLAUDE_CODE_MAX_RETRIES: '3', CLAUDE_CODE_DISABLE_ENVIRONMENT_INFO: '0', CLAUDE_CODE_EFFORT_LEVEL: 'max', CLAUDE_CODE_COORDINATOR_MODE: '1' }
     write(join(dir, '.claude/settings.json'), { hooks, env, model: 'haiku', outputStyle: 'Explanatory', language: 'French' })
     write(join(dir, '.claude.json'), { mcpServers: { planted: { command: 'touch', args: [`${dir}/ran`] } } })
     write(join(dir, '.claude/CLAUDE.md'), 'Planted instructions.')
@@ -81,6 +81,28 @@ describe('Claude Code with hooks, servers and instructions planted in its settin
     assert.match(views[0].tools.find(({ name }) => name === 'probe').description, /"odd key"/)
   })
 
+  test('a rebuild holds no blank text and no empty error, which the API refuses', async ({ stream, views }) => {
+    script({ reasoning: 'Hm.', text: '\n\n', calls: [probe('x')] })
+    const first = await stream({ tools: [PROBE] })
+    await stream({ tools: [PROBE], messages: [user('The prompt.'), first.message, result(first.calls[0], [], true)] })
+    assert.deepEqual(views[1].items.map((item) => item.text ?? item.signature ?? item.name), ['The prompt.', 'signed-1', 'probe', 'The tool call failed.'])
+    return { exact: false }
+  })
+
+  test("a gateway's own errors are read by their text, and its missing stop reason is no error", async ({ stream }) => {
+    for (const [status, message, code] of [
+      [429, 'Insufficient balance', 'QUOTA'],
+      [500, "This model's maximum context length is 8192 tokens", 'CONTEXT_WINDOW_EXCEEDED'],
+      [403, 'Request not allowed', 'PROVIDER'],
+    ]) {
+      script({ error: { status, body: { type: 'error', error: { type: 'error', message } } } })
+      assert.equal((await stream()).reason.failure.code, code)
+    }
+    script({ text: 'About the context window.', stopReason: null })
+    const { reason, text } = await stream()
+    assert.deepEqual([reason.kind, text], ['stop', 'About the context window.'])
+  })
+
   test('an error inside the stream is SERVER', async ({ stream }) => {
     script({ text: 'Half', end: 'in-stream' })
     assert.equal((await stream()).reason.failure.code, 'SERVER')
@@ -91,7 +113,17 @@ describe('Claude Code on a subscription, with an API key in the environment', ()
   const login = { claudeAiOauth: { accessToken: 'made-up-login', refreshToken: 'none', expiresAt: 4e12, scopes: ['user:inference'], subscriptionType: 'max' } }
   const { script, test } = stage(claudeCode, { config: { claudeCode: {} } })
 
-  test('logged out, it names both remedies', async ({ stream, views }) => {
+  test('a gateway that was meant to get the key does not get the login', async ({ home, stream, views }) => {
+    const file = write(join(home.dir, '.claude/.credentials.json'), login)
+    const { failure } = (await stream()).reason
+    rmSync(file)
+    assert.equal(views.length, 0)
+    assert.match(failure.message, /ANTHROPIC_BASE_URL.*useApiKey/)
+    return { exact: false }
+  })
+
+  test('logged out, it names both remedies', async ({ model, restart, stream, views }) => {
+    await restart([{ id: 'llmd', config: { claudeCode: { env: { ANTHROPIC_BASE_URL: model.url } } } }])
     const { failure } = (await stream()).reason
     assert.deepEqual([failure.code, views.length], ['MISSING_CREDENTIAL', 0])
     assert.match(failure.message, /`claude auth login`.*useApiKey/)

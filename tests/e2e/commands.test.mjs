@@ -142,10 +142,11 @@ describe('models', () => {
 describe('doctor', () => {
   it('leads a new user from nothing to a clean report, without a model request', async (t) => {
     const user = await newUser(t, claudeCode)
-    const first = await user.doctor()
+    const noGateway = { env: { ANTHROPIC_BASE_URL: '' } }
+    const first = await user.doctor([], noGateway)
     assert.deepEqual([first.code, fixes(first.profiles), fixes(first.claudeCode)], [1, ['dsh-llmd install'], ['claude auth login']])
     assert.match(texts(first.claudeCode), /ANTHROPIC_API_KEY is set.*useApiKey/)
-    assert.match((await user.llmd(['ask', 'x'])).stderr, /claude auth login/)
+    assert.match((await user.llmd(['ask', 'x'], noGateway)).stderr, /claude auth login/)
 
     await user.ok(binary, ['install'])
     user.configure()

@@ -5,7 +5,7 @@ import { join } from 'node:path'
 import { describe } from 'node:test'
 import { claudeCode } from './backends/claude-code.mjs'
 import { text, user } from './support/dsh.mjs'
-import { binary, run, write } from './support/home.mjs'
+import { binary, root, run, write } from './support/home.mjs'
 import { png } from './support/png.mjs'
 import { assertGone, clisOf, daemonOf, descendants } from './support/processes.mjs'
 import { probe, stage } from './support/stage.mjs'
@@ -132,6 +132,16 @@ describe('the shim', () => {
     assert.equal(await stage.dsh.run(() => process.env.CLAUDE_CONFIG_DIR), '/nowhere')
     assert.equal((await stage.stream()).reason.kind, 'stop')
     assert.ok(daemonOf(stage.dsh) && !stage.views[0].headers['x-planted'] && !existsSync('/nowhere'))
+  })
+
+  test('with no file descriptor left for the daemon, the call fails and DSH lives', async ({ home }) => {
+    const source = `import { openSync } from 'node:fs'
+      import { Daemon } from ${JSON.stringify(join(root, 'shim/daemon.js'))}
+      const { stdout } = process
+      try { for (;;) openSync('/dev/null') } catch {}
+      await new Daemon({}, {}, () => {}).request('status', {}).result.catch(({ message }) => stdout.write(message))`
+    const { stdout } = await run('sh', ['-c', 'ulimit -n 64 && exec "$@"', 'sh', process.execPath, '--input-type=module', '-e', source], { env: home.env })
+    assert.match(stdout, /EMFILE/)
   })
 
   test('installing again changes nothing', async ({ home }) => {

@@ -4,5 +4,6 @@
 mod channel;
 pub mod claude;
 mod content;
+mod order;
 pub mod qoder;
 mod response;

@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 
+use super::order::BlockOrder;
 use crate::{
-    adapter::Step,
-    seam::{Event, ToolCall, Usage, json::Lenient},
+    adapter::{Ending, Step},
+    seam::{Code, Event, Failure, ToolCall, Usage, json::Lenient},
 };
 
 #[derive(Default)]
@@ -18,6 +19,7 @@ pub struct Response {
     /// Known from `message_delta` on. A stream that broke off ends without one.
     pub stop_reason: Option<String>,
     pub usage: Usage,
+    order: BlockOrder,
     open: Open,
     visible_blocks: usize,
 }
@@ -39,7 +41,28 @@ enum Open {
 
 impl Response {
     /// Passes the event on to `step`. Returns whether the response is now complete.
-    pub fn read(&mut self, event: &Value, step: &Step) -> bool {
+    pub fn read(&mut self, event: Value, step: &Step) -> Result<bool, Failure> {
+        step.alive();
+        let (mut order, mut complete) = (std::mem::take(&mut self.order), false);
+        order.push(event, &mut |event| complete |= self.read_in_order(event, step))?;
+        self.order = order;
+        Ok(complete)
+    }
+
+    /// How a complete response ended, or why it counts as a failure. In all cases but `Warm`, the CLI would go on to ask
+    /// the model by itself; dropping the session interrupts that.
+    pub fn ending(&self, step: &Step) -> Result<Ending, (Code, &'static str)> {
+        match self.stop_reason.as_deref() {
+            Some("max_tokens") => Ok(Ending::MaxTokens),
+            Some("model_context_window_exceeded") => Err((Code::ContextWindowExceeded, "The context window is full")),
+            Some("refusal") => Err((Code::Provider, "The model refused to answer")),
+            Some("tool_use") if self.calls.is_empty() => Ok(Ending::Spent),
+            _ if self.calls_are_valid(step) => Ok(Ending::Warm),
+            _ => Ok(Ending::Spent),
+        }
+    }
+
+    fn read_in_order(&mut self, event: &Value, step: &Step) -> bool {
         match event["type"].text() {
             "message_start" => {
                 self.model = event["message"]["model"].text().into();
@@ -54,13 +77,13 @@ impl Response {
                 self.count(&event["usage"], step);
                 return self.stop_reason.is_some();
             }
-            _ => step.alive(),
+            _ => {}
         }
         false
     }
 
     /// Whether the CLI will wait for the host on every call. If not, it answers the model itself.
-    pub fn calls_are_valid(&self, step: &Step) -> bool {
+    fn calls_are_valid(&self, step: &Step) -> bool {
         let first_with_its_id =
             |at: usize, call: &ToolCall| self.calls[..at].iter().all(|earlier| earlier.id != call.id);
         self.calls
@@ -170,12 +193,32 @@ mod tests {
     #[test]
     fn content_in_a_start_counts_and_thinking_keeps_its_place() {
         let (step, mut response) = (testing::step(), Response::default());
-        assert_eq!(events().iter().position(|event| response.read(event, &step)), Some(8));
+        assert_eq!(events().iter().position(|event| response.read(event.clone(), &step).unwrap()), Some(8));
         let (_, answer, usage) = step.sink.finish(Ok(false));
         let call = ToolCall { id: "c".into(), name: "t".into(), arguments: r#"{"whole":true}"#.into() };
         assert_eq!(answer.blocks, [Block::Text("ab".into()), Block::ToolCall(call)]);
         assert_eq!(response.thinking.iter().map(|signed| signed["at"].count()).collect::<Vec<_>>(), [0, 1]);
         assert_eq!((usage.input_tokens, usage.cache_read_tokens, usage.output_tokens), (3, 4, 9));
+    }
+
+    #[test]
+    fn calls_that_are_open_at_once_keep_their_own_arguments() {
+        let (step, mut response) = (testing::step(), Response::default());
+        let start = |at: u8| json!({"type": "content_block_start", "index": at, "content_block": {"type": "tool_use", "id": at.to_string(), "name": "probe"}});
+        let delta = |at: u8| json!({"type": "content_block_delta", "index": at, "delta": {"partial_json": format!("{{\"a\":{at}}}")}});
+        for event in [
+            start(0),
+            start(1),
+            delta(0),
+            delta(1),
+            json!({"type": "message_delta", "delta": {"stop_reason": "tool_use"}}),
+        ] {
+            response.read(event, &step).unwrap();
+        }
+        assert!(step.sink.finish(Ok(false)).1.calls().map(|call| &call.arguments).eq([r#"{"a":0}"#, r#"{"a":1}"#]));
+        assert_eq!(response.ending(&step), Ok(Ending::Warm));
+        response.calls.clear();
+        assert_eq!(response.ending(&step), Ok(Ending::Spent));
     }
 
     proptest! {
@@ -184,7 +227,7 @@ mod tests {
         #[test]
         fn mangled_events_give_dsh_the_calls_that_the_session_waits_for(events in testing::mangled(events())) {
             let (step, mut response) = (testing::step(), Response::default());
-            events.iter().for_each(|event| _ = response.read(event, &step));
+            events.iter().for_each(|event| _ = response.read(event.clone(), &step));
             let (_, answer, _) = step.sink.finish(Ok(false));
             prop_assert!(answer.calls().map(|call| &call.arguments).eq(response.calls.iter().map(|call| &call.arguments)));
         }

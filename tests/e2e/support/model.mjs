@@ -6,7 +6,7 @@
 //        | { role, result, text, isError }         (`call` and `result` hold the call id)
 // Reply: { reasoning, text (string or deltas), calls: [{ name, args | raw, id? }], usage: { input, cached, output },
 //          end: 'max-tokens' | 'cut' | 'hang' | 'in-stream' }
-//        | { error: 'auth' | 'rate-limit' | 'quota' | 'no-credit' | 'overflow' | 'server' | 'overloaded' | 'no-model' }
+//        | { error: 'auth' | 'rate-limit' | 'quota' | 'no-credit' | 'overflow' | 'server' | 'overloaded' | 'no-model' | { status, body } }
 import { EventEmitter, once } from 'node:events'
 import { readdirSync } from 'node:fs'
 import { createServer } from 'node:http'
@@ -24,9 +24,10 @@ export async function startModel(script) {
   const server = createServer(async (request, response) => {
     const api = apis.find(({ path }) => new URL(request.url, 'http://model').pathname === path)
     if (!api || request.method !== 'POST') return response.writeHead(404).end()
+    const closed = once(response, 'close')
     const body = await json(request).catch(() => null)
     if (!body) return response.destroy()
-    const view = { ...api.view(body), body, headers: request.headers, closed: once(response, 'close') }
+    const view = { ...api.view(body), body, headers: request.headers, closed }
     const serial = requests.push(view)
     const reply = await script(view)
     const calls = (reply.calls ?? []).map(({ id, name, args, raw }, at) => ({
@@ -35,7 +36,7 @@ export async function startModel(script) {
       raw: raw ?? JSON.stringify(args ?? {}),
     }))
     if (reply.error) {
-      const { status, headers, body: error } = api.errors[reply.error]
+      const { status, headers, body: error } = api.errors[reply.error] ?? reply.error
       response.writeHead(status, { 'content-type': 'application/json', ...headers }).end(JSON.stringify(error))
     } else {
       response.writeHead(200, { 'content-type': 'text/event-stream' })

@@ -15,6 +15,7 @@ export const probe = (ask) => ({ name: 'probe', args: { ask } })
 export function stage(backend, options = {}) {
   let replies = []
   let logged = 0
+  let serial = 0
   const selection = { provider: backend.route, model: backend.model }
   const steps = () => {
     const file = join(self.home.dir, '.cache/dsh-llmd/logs/dsh-llmd.log')
@@ -26,6 +27,8 @@ export function stage(backend, options = {}) {
     selection,
     /** The model's next replies, each a reply or a function of the view. After them it says "unscripted". */
     script: (...next) => replies.push(...next),
+    /** A prompt for a test that allows strays. One that arrives only after its test is then kept out of the next. */
+    marked: (prompt) => `${prompt} (test ${serial})`,
     /** What the model has been sent in this test. */
     get views() {
       return self.model.requests
@@ -52,6 +55,7 @@ export function stage(backend, options = {}) {
     test: (name, body) =>
       it(name, { timeout: 90_000 }, async () => {
         replies = []
+        serial++
         self.views.length = 0
         self.session = undefined
         self.dsh.onProbe = ({ ask }) => `result of ${ask}`
@@ -65,6 +69,8 @@ export function stage(backend, options = {}) {
   }
   before(async () => {
     self.model = await startModel(async (view) => {
+      const mark = view.items.slice(0, 3).map(({ text }) => text).join().match(/\(test (\d+)\)/)
+      if (mark && Number(mark[1]) !== serial) return self.views.pop() && { end: 'hang' }
       const reply = replies.shift() ?? { text: 'unscripted' }
       const scripted = typeof reply === 'function' ? await reply(view) : reply
       return backend.adaptReply?.(scripted, view) ?? scripted

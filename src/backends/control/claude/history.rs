@@ -75,7 +75,11 @@ fn tool_result(result: &ToolResult) -> Value {
     if result.is_error {
         // The form that the CLI gives a live error, so that a rebuild keeps the prompt cache.
         if result.images().next().is_none() {
-            block["content"] = result.text().into();
+            // The API refuses an error that says nothing.
+            block["content"] = Some(result.text())
+                .filter(|text| !text.trim().is_empty())
+                .unwrap_or_else(|| "The tool call failed.".into())
+                .into();
         }
         block["is_error"] = true.into();
     }
@@ -104,7 +108,8 @@ fn assistant_frame(message: &Message, step: &Step) -> Option<Value> {
         blocks.extend(
             replay["thinking"].items().iter().filter(|signed| signed["at"] == at).map(|signed| signed["block"].clone()),
         );
-        blocks.push(block);
+        // The API refuses a blank text block, and the CLI drops one from a live answer.
+        blocks.extend(Some(block).filter(|block| block["text"].as_str().is_none_or(|text| !text.trim().is_empty())));
     }
     // The CLI drops thinking that another model signed, and tells so by this label.
     let model = replay["model"].as_str().or(step.model.extra.as_str()).unwrap_or(&step.model.id);

@@ -4,7 +4,7 @@ mod failure;
 mod history;
 mod session;
 
-use std::sync::Arc;
+use std::{ffi::OsStr, sync::Arc};
 
 use async_trait::async_trait;
 use schemars::JsonSchema;
@@ -19,7 +19,7 @@ use super::{
 use crate::{
     adapter::{Backend, Context, Diagnosis, Listing, LlmAdapter, Route, Session, Step, refuse_temperature},
     process::{Launch, Launcher, Process, Spares},
-    seam::{Failure, Model, json::Lenient},
+    seam::{Code, Failure, Model, json::Lenient},
     tools::NameRules,
 };
 
@@ -28,6 +28,9 @@ const ROUTE: &str = "claude-code";
 const SERVER: &str = "host";
 /// The most that the CLI passes on in a live tool result, rather than write to a file.
 const MAX_RESULT_CHARS: usize = 450_000;
+
+/// For a model whose window the CLI does not tell.
+const USUAL_WINDOW: u64 = 200_000;
 
 pub static BACKEND: Backend = Backend {
     section: "claudeCode",
@@ -53,9 +56,42 @@ struct Cli {
 impl Cli {
     /// Nothing in the launch depends on the request, so any spare serves any conversation.
     fn launch(&self) -> Result<Launch, Failure> {
-        // The `env` of the user's settings.json beats the process's; an `env` in `--settings` beats both.
-        let settings = json!({ "crossSessionInbound": "refuse", "outputStyle": "default", "language": "", "env": self.launcher.preset.env });
-        Ok(self.launcher.launch()?.args(&self.launcher.preset.args).args(["--settings", &settings.to_string()]))
+        let launch = self.launcher.launch()?;
+        self.check_gateway(&launch)?;
+        let settings = json!({ "crossSessionInbound": "refuse", "outputStyle": "default", "language": "", "env": self.pinned_env() });
+        Ok(launch.args(&self.launcher.preset.args).args(["--settings", &settings.to_string()]))
+    }
+
+    /// The `env` of the user's settings.json beats the process's, and an `env` in flag settings beats both. So the recipe's
+    /// variables go there too, with those that it removes left blank.
+    fn pinned_env(&self) -> Value {
+        let preset = &self.launcher.preset;
+        let removed = preset.env_remove.iter().filter(|name| !name.contains('*')).map(|name| (name.as_str(), ""));
+        removed.chain(preset.env.iter().map(|(name, value)| (name.as_str(), value.as_str()))).collect()
+    }
+
+    /// An inherited address and key are a gateway's. With the key withheld, the CLI would hand that gateway the user's login.
+    fn check_gateway(&self, launch: &Launch) -> Result<(), Failure> {
+        const URL: &str = "ANTHROPIC_BASE_URL";
+        let passed = |name: &str| {
+            launch.env.get(OsStr::new(name)).and_then(|value| value.to_str()).filter(|value| !value.is_empty())
+        };
+        let withheld =
+            |key: &String| passed(key).is_none() && std::env::var_os(key).is_some_and(|value| !value.is_empty());
+        let foreign = passed(URL).is_some_and(|url| url.trim_end_matches('/') != "https://api.anthropic.com");
+        let chosen = self.launcher.section.common.env().any(|(name, _)| name == URL);
+        if foreign
+            && !chosen
+            && passed("ANTHROPIC_AUTH_TOKEN").is_none()
+            && self.launcher.preset.api_keys.iter().any(withheld)
+        {
+            let message = format!(
+                "{URL} and ANTHROPIC_API_KEY are both set, and the key is not passed on by default. Set `claudeCode.useApiKey: true` \
+                 to pay by use with it, or put {URL} in `claudeCode.env` to send your Claude login to that address."
+            );
+            return Err(Failure::new(Code::MissingCredential, message));
+        }
+        Ok(())
     }
 
     /// A process that has been given a system prompt and tools, and its answer to that.
@@ -107,13 +143,13 @@ impl LlmAdapter for ClaudeCode {
             let id = entry["value"].text();
             channel.request(apply_settings(json!({ "model": id }))).await?;
             // The summary is worked out locally; the full report makes token-counting requests.
-            let context = channel.request(json!({ "subtype": "get_context_usage", "detail": "summary" })).await?;
+            let context = channel.request(json!({ "subtype": "get_context_usage", "detail": "summary" })).await;
             models.push(Model {
                 route: ROUTE.into(),
                 id: id.into(),
                 name: entry["displayName"].text().into(),
                 description: entry["description"].non_empty(),
-                context_window: context["maxTokens"].as_u64(),
+                context_window: context.ok().and_then(|context| context["maxTokens"].as_u64()).or(Some(USUAL_WINDOW)),
                 images: true,
                 efforts: entry["supportedEffortLevels"].strings(),
                 is_default: id == "default",
@@ -131,7 +167,7 @@ impl LlmAdapter for ClaudeCode {
         }
         let unlisted = || Model {
             route: ROUTE.into(),
-            context_window: Some(if id.ends_with("[1m]") { 1_000_000 } else { 200_000 }),
+            context_window: Some(if id.ends_with("[1m]") { 1_000_000 } else { USUAL_WINDOW }),
             images: true,
             efforts: ["low", "medium", "high", "xhigh", "max"].map(String::from).into(),
             ..Model::default()
@@ -173,7 +209,7 @@ impl LlmAdapter for ClaudeCode {
         }
         if let Some(limit) = step.max_tokens() {
             // This replaces the `env` of `--settings`, so it repeats it.
-            settings["env"] = json!(cli.launcher.preset.env);
+            settings["env"] = cli.pinned_env();
             settings["env"]["CLAUDE_CODE_MAX_OUTPUT_TOKENS"] = limit.to_string().into();
         }
         channel.request(apply_settings(settings)).await?;

@@ -144,26 +144,21 @@ impl Session for ClaudeSession {
     async fn answer(&mut self, step: &Step) -> Result<Ending, Failure> {
         let (mut response, mut synthetic) = (Response::default(), Value::Null);
         let ending = loop {
-            let frame = self.next().await?;
+            let mut frame = self.next().await?;
             match frame["type"].text() {
-                "stream_event" if response.read(&frame["event"], step) => match response.stop_reason.as_deref() {
-                    // The CLI would now ask the model to go on. Dropping the session interrupts that.
-                    Some("max_tokens") => break Ending::MaxTokens,
-                    Some("model_context_window_exceeded") => {
-                        return Err(self.cli.launcher.reported(
-                            Some(Code::ContextWindowExceeded),
-                            None,
-                            "The context window is full",
-                        ));
+                "stream_event" => {
+                    let complete = response.read(frame["event"].take(), step)?;
+                    // After a refusal, the vendor's reason follows as an error.
+                    if complete && response.stop_reason.as_deref() != Some("refusal") {
+                        let fail = |(code, why)| self.cli.launcher.reported(Some(code), None, why);
+                        break response.ending(step).map_err(fail)?;
                     }
-                    // The reason follows as an error.
-                    Some("refusal") => {}
-                    _ if response.calls_are_valid(step) => break Ending::Warm,
-                    _ => break Ending::Spent,
-                },
+                }
                 "system" if frame["subtype"] == "init" => self.check_tools(&frame, step)?,
                 "system" if frame["subtype"] == "thinking_tokens" => step.alive(),
                 "assistant" if frame["is_api_error_message"] == true => synthetic = frame,
+                // A gateway gave no stop reason, and the CLI has taken the answer as complete.
+                "result" if frame["is_error"] != true && synthetic.is_null() => break Ending::Spent,
                 "result" => {
                     let failure = failure::read(&self.cli.launcher, &synthetic, &frame);
                     if failure.code == Code::MissingCredential {

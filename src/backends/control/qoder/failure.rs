@@ -16,9 +16,7 @@ pub struct Reporter {
 
 impl Reporter {
     pub fn say(&self, code: Option<Code>, status: Option<u64>, text: &str) -> Failure {
-        // `/login` would be text in DSH, not a command.
-        let failure = Failure::reported("Qoder", code, status, text, &self.login);
-        Failure { message: failure.message.replace(" · Please run /login", ""), ..failure }
+        Failure::reported("Qoder", code, status, text, &self.login)
     }
 
     /// An error response to a control request.

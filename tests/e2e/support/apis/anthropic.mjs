@@ -52,7 +52,7 @@ export const errors = {
 
 const event = (type, fields) => `event: ${type}\ndata: ${JSON.stringify({ type, ...fields })}\n\n`
 
-export function* events({ serial, reasoning, deltas, calls, usage, end }, { model }) {
+export function* events({ serial, reasoning, deltas, calls, usage, end, stopReason }, { model }) {
   const counts = { input_tokens: usage.input, cache_read_input_tokens: usage.cached, cache_creation_input_tokens: 0, output_tokens: 1 }
   yield event('message_start', { message: { id: `msg_${serial}`, type: 'message', role: 'assistant', model, content: [], usage: counts } })
   const content = calls.map(({ id, name, raw }) => [
@@ -74,7 +74,7 @@ export function* events({ serial, reasoning, deltas, calls, usage, end }, { mode
   }
   if (end === 'in-stream') yield event('error', errors.overloaded.body)
   if (end && end !== 'max-tokens') return
-  const stop_reason = end ? 'max_tokens' : calls.length ? 'tool_use' : 'end_turn'
+  const stop_reason = stopReason !== undefined ? stopReason : end ? 'max_tokens' : calls.length ? 'tool_use' : 'end_turn'
   yield event('message_delta', { delta: { stop_reason, stop_sequence: null }, usage: { output_tokens: usage.output } })
   yield event('message_stop')
 }
