@@ -119,10 +119,11 @@ impl Launch {
         let (lines, queue) = mailbox::new(MAX_UNREAD_INPUT_BYTES);
         let (exited, exit) = watch::channel(None);
         let (stderr, end) = (Arc::default(), CancellationToken::new());
-        let writer = tokio::spawn(write_input(stdin, queue, end.clone()));
+        // An exiting daemon waits until its last input, an interrupt, is delivered, but not for a CLI that is slow to exit.
+        let writer = super::CLEANUP.spawn(write_input(stdin, queue, end.clone()));
         let tail = tokio::spawn(keep_tail(stderr_pipe, Arc::clone(&stderr), self.max_stderr_bytes));
         let (dropped, grace) = (end.clone(), self.grace);
-        super::clean_up(async move {
+        tokio::spawn(async move {
             let overdue = async {
                 dropped.cancelled().await;
                 tokio::time::sleep(grace).await;

@@ -117,6 +117,7 @@ export function kills(stage) {
 
     kill([stage.dsh.child])
     await assertGone(tree)
+    assert.equal(stage.views.length, 3, 'a parked CLI asked the model on its way out')
     await stage.restart()
     return { exact: false }
   })
