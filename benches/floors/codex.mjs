@@ -21,7 +21,7 @@ const UNWANTED = ['item/started', 'item/completed', 'rawResponseItem/completed',
 let entries
 
 export async function start({ env, dir, model, system, tools }) {
-  entries ??= JSON.parse(execFileSync('codex', ['debug', 'models', '--bundled'], { env, maxBuffer: 1 << 26 })).models
+  entries ??= JSON.parse(execFileSync('codex', ['debug', 'models', '--bundled'], { stdio: 'pipe', env, maxBuffer: 1 << 26 })).models
   const entry = entries.find(({ slug }) => slug === model)
   const catalog = join(dir, 'catalog.json')
   writeFileSync(catalog, JSON.stringify({ models: [{ ...entry, ...PATCH }] }))

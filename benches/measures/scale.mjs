@@ -1,12 +1,8 @@
-// Rebuilds, images and the commands at the usual size and at ten times that, and memory by conversations.
-import { spawn } from 'node:child_process'
-import { once } from 'node:events'
-import { claudeCode } from '../../tests/e2e/backends/claude-code.mjs'
-import { binary } from '../../tests/e2e/support/home.mjs'
+// Rebuilds and images at the usual size and at ten times that, and memory by conversations.
 import { png } from '../../tests/e2e/support/png.mjs'
 import { descendants } from '../../tests/e2e/support/processes.mjs'
 import { REAL } from '../clis.mjs'
-import { fakeCli, filler, history, setUp, startHost } from '../host.mjs'
+import { fakeCli, history, setUp, startHost } from '../host.mjs'
 import { mib, ms, race, settle, table, time } from '../measure.mjs'
 import { daemonPid, memory } from '../memory.mjs'
 
@@ -43,27 +39,3 @@ for (const { name, backend } of [{ name: 'The Rust fake', backend: fakeCli }, ..
 }
 const total = table('Memory of the daemon and all its processes (PSS), by warm conversations', 'CLI', 1, 8, 32)
 for (const cells of totals) total(...cells)
-
-const { env, dir } = await setUp(claudeCode)
-const command = table('Commands, with Claude Code installed', 'Command', 'Time')
-const typed = (bytes) => `${JSON.stringify({ id: 1, method: 'stream', params: { provider: 'claude-code', model: 'default', messages: [{ role: 'user', content: filler(bytes) }] } })}\n`
-// Without the plugin's config, the key would not be passed on.
-const keyed = { ...env, ANTHROPIC_AUTH_TOKEN: 'scripted' }
-for (const [name, args, input] of [
-  ['`models`', ['models']],
-  ['`doctor`', ['doctor']],
-  ['`ask`, 20 KB on stdin', ['ask'], filler(20_000)],
-  ['`ask`, 200 KB on stdin', ['ask'], filler(200_000)],
-  ['`--stdio`, one typed line of 20 KB', ['--stdio'], typed(20_000)],
-  ['`--stdio`, one typed line of 200 KB', ['--stdio'], typed(200_000)],
-  ['`install`, repeated', ['install', '--profile', 'headless']],
-]) {
-  const sample = () =>
-    time(async () => {
-      const child = spawn(binary, args, { env: keyed, cwd: dir, stdio: ['pipe', 'ignore', 'ignore'] })
-      child.stdin.end(input)
-      const [code] = await once(child, 'exit')
-      if (code !== 0) throw new Error(`${name} failed`)
-    })
-  command(name, ms((await race({ sample }, { rounds: 5, warmUp: 1, pause: 500 })).sample))
-}
