@@ -103,9 +103,36 @@ describe('Claude Code with hooks, servers and instructions planted in its settin
     assert.deepEqual([reason.kind, text], ['stop', 'About the context window.'])
   })
 
+  test("a refusal reaches DSH with the vendor's reason", async ({ stream }) => {
+    script({ text: 'I', stopReason: 'refusal' })
+    const { failure } = (await stream()).reason
+    assert.equal(failure.code, 'PROVIDER')
+    assert.match(failure.message, /policy|safeguards/i)
+  })
+
+  test('a prompt that the CLI refuses for a full window is an overflow', async ({ stream, views }) => {
+    script({ text: 'Full.', usage: { input: 999_000, cached: 0, output: 900 } })
+    const { message } = await stream()
+    const { failure } = (await stream({ messages: [user('The prompt.'), message, user('More.')] })).reason
+    assert.deepEqual([failure.code, views.length], ['CONTEXT_WINDOW_EXCEEDED', 1])
+    return { exact: false }
+  })
+
   test('an error inside the stream is SERVER', async ({ stream }) => {
     script({ text: 'Half', end: 'in-stream' })
     assert.equal((await stream()).reason.failure.code, 'SERVER')
+  })
+})
+
+describe('Claude Code with all hooks disabled in its settings', () => {
+  const { script, test } = stage(claudeCode, { prepare: ({ dir }) => write(join(dir, '.claude/settings.json'), { disableAllHooks: true }) })
+
+  test('tool rounds and steering stay warm and exact', async ({ chat, dsh, plans }) => {
+    const session = await chat()
+    script({ calls: [probe('plain')] }, { calls: [probe('steered')] }, { text: 'Done.' })
+    dsh.onProbe = async ({ ask }) => (ask === 'steered' && (await session.steer('Steer.')), `result of ${ask}`)
+    assert.equal((await session.say('Go.')).text, 'Done.')
+    assert.deepEqual(plans(), ['New', 'warm', 'warm'])
   })
 })
 
