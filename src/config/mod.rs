@@ -253,7 +253,9 @@ fn invalid(path: &str, why: &str) -> Failure {
     let path = join("config", path);
     Failure::new(
         Code::InvalidConfig,
-        format!("dsh-llmd: `{path}`: {why}. Correct the `llmd` row in the DSH profile's cordis.patch.yml."),
+        format!(
+            "dsh-llmd: `{path}`: {why}. Correct the `llmd` row in the DSH profile's cordis.patch.yml, or that section of settings.yaml."
+        ),
     )
 }
 
