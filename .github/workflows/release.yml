@@ -76,7 +76,6 @@ jobs:
       - uses: actions/setup-node@v5
         with:
           node-version: 24
-          registry-url: https://registry.npmjs.org
       - uses: actions/download-artifact@v5
         with:
           name: packages
@@ -86,6 +85,8 @@ jobs:
       - name: Publish the binaries, then the plugin that depends on them
         if: env.HAS_NPM_TOKEN == 'true'
         run: |
+          registry=$(npm config get registry)
+          npm config set "${registry#https:}:_authToken" "$NODE_AUTH_TOKEN"
           case $GITHUB_REF_NAME in *-*) tag=next ;; *) tag=latest ;; esac
           for package in ./dsh-llmd-[a-z]*.tgz ./dsh-llmd-[0-9]*.tgz; do npm publish --tag "$tag" "$package"; done
         env:
