@@ -33,6 +33,12 @@ pub struct Backend {
     pub build: fn(Context) -> Result<Arc<dyn LlmAdapter>, Failure>,
 }
 
+impl Backend {
+    fn serves(&self, route: &str) -> bool {
+        self.routes.iter().any(|known| known.id == route)
+    }
+}
+
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Route {
     pub id: &'static str,

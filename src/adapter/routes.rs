@@ -46,16 +46,15 @@ impl Routes {
 
     /// The backends that the config has not switched off.
     pub fn backends(&self) -> impl Iterator<Item = &'static Backend> {
-        let enabled = |backend: &&Backend| {
-            !self.config.section(backend.section).is_ok_and(|section| section.common.enabled == Some(false))
-        };
-        self.backends.iter().map(|(backend, _)| *backend).filter(enabled)
+        self.backends.iter().map(|(backend, _)| *backend).filter(|backend| !self.is_off(backend))
+    }
+
+    fn is_off(&self, backend: &Backend) -> bool {
+        self.config.section(backend.section).is_ok_and(|section| section.common.enabled == Some(false))
     }
 
     pub fn driver(&self, route: &str) -> Result<&Driver, Failure> {
-        let Some((backend, driver)) =
-            self.backends.iter().find(|(backend, _)| backend.routes.iter().any(|known| known.id == route))
-        else {
+        let Some((backend, driver)) = self.backends.iter().find(|(backend, _)| backend.serves(route)) else {
             let known: Vec<_> = self.backends().flat_map(|backend| backend.routes).map(|route| route.id).collect();
             return Err(Failure::new(
                 Code::InvalidRequest,
@@ -67,7 +66,7 @@ impl Routes {
 
     fn build(&self, backend: &Backend) -> Result<Driver, Failure> {
         let section = self.config.section(backend.section)?;
-        if section.common.enabled == Some(false) {
+        if self.is_off(backend) {
             return Err(section.invalid("enabled", "this backend is switched off"));
         }
         let launcher = Arc::new(Launcher::new(Preset::parse(backend.preset), section.clone(), self.scratch.clone()));
@@ -92,8 +91,7 @@ impl Routes {
 
     /// The models for the picker, at once if any list is cached. A CLI that is not installed or is switched off has none.
     pub async fn list(&self, route: &str) -> Result<Vec<Model>, Failure> {
-        let has_route = |backend: &Backend| backend.routes.iter().any(|known| known.id == route);
-        if self.backends.iter().any(|(backend, _)| has_route(backend)) && !self.backends().any(has_route) {
+        if self.backends.iter().any(|(backend, _)| backend.serves(route) && self.is_off(backend)) {
             return Ok(Vec::new());
         }
         let driver = self.driver(route)?;

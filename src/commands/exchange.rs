@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 use super::Result;
 use crate::{
     adapter::{Driver, Routes, Sink},
-    seam::{Block, Chunk, Failure, FinishReason, Message, Model, Request, Role, ToolCall, WholeBlock},
+    seam::{Block, Chunk, Failure, FinishReason, Message, Model, Request, Role},
     session::Manager,
 };
 
@@ -32,13 +32,7 @@ pub async fn step(
             for chunk in sink.take() {
                 match chunk {
                     Chunk::TextDelta { text, .. } => on_text(&text).await?,
-                    Chunk::BlockEnd { block, .. } => blocks.push(match block {
-                        WholeBlock::Text { text } => Block::Text(text),
-                        WholeBlock::Reasoning { text } => Block::Reasoning(text),
-                        WholeBlock::ToolCall { id, name, arguments } => {
-                            Block::ToolCall(ToolCall { id, name, arguments })
-                        }
-                    }),
+                    Chunk::BlockEnd { block, .. } => blocks.push(block.into()),
                     Chunk::Finish {
                         reason: FinishReason::Error { failure } | FinishReason::Aborted { failure },
                         ..

@@ -4,9 +4,7 @@ use std::{collections::HashSet, sync::Arc};
 
 use serde_json::{Value, json};
 
-use super::{
-    Block, Chunk, Code, Failure, FinishReason, Message, Request, Role, ToolCall, Usage, WholeBlock, stop::StopFilter,
-};
+use super::{Block, Chunk, Code, Failure, FinishReason, Message, Request, Role, Usage, WholeBlock, stop::StopFilter};
 
 /// Some ten times the longest answer of any model.
 pub const MAX_ANSWER_BYTES: usize = 16 << 20;
@@ -226,11 +224,7 @@ impl Assembler {
     fn close(&mut self) {
         let Some(block) = self.open.take() else { return };
         self.waiting.push(Chunk::BlockEnd { index: self.closed.len(), block: block.clone() });
-        self.closed.push(match block {
-            WholeBlock::Text { text } => Block::Text(text),
-            WholeBlock::Reasoning { text } => Block::Reasoning(text),
-            WholeBlock::ToolCall { id, name, arguments } => Block::ToolCall(ToolCall { id, name, arguments }),
-        });
+        self.closed.push(block.into());
     }
 }
 

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use super::Failure;
+use super::{Block, Failure, ToolCall};
 
 #[derive(Debug, PartialEq, Serialize)]
 #[serde(tag = "type", rename_all = "kebab-case", rename_all_fields = "camelCase")]
@@ -49,6 +49,16 @@ pub enum WholeBlock {
     Text { text: String },
     Reasoning { text: String },
     ToolCall { id: String, name: String, arguments: String },
+}
+
+impl From<WholeBlock> for Block {
+    fn from(block: WholeBlock) -> Self {
+        match block {
+            WholeBlock::Text { text } => Self::Text(text),
+            WholeBlock::Reasoning { text } => Self::Reasoning(text),
+            WholeBlock::ToolCall { id, name, arguments } => Self::ToolCall(ToolCall { id, name, arguments }),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

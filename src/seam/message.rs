@@ -89,11 +89,6 @@ impl PartialEq for Message {
     }
 }
 
-/// Runs of consecutive messages in one role: the turns of an API whose roles alternate.
-pub fn runs(messages: &[Arc<Message>]) -> impl Iterator<Item = &[Arc<Message>]> {
-    messages.chunk_by(|a, b| a.role == b.role)
-}
-
 pub fn tool_results(messages: &[Arc<Message>]) -> impl Iterator<Item = &ToolResult> {
     messages.iter().flat_map(|message| &message.blocks).filter_map(|block| match block {
         Block::ToolResult(result) => Some(result),

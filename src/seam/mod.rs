@@ -13,6 +13,6 @@ mod stop;
 pub use assembler::{Assembler, Event, MAX_ANSWER_BYTES};
 pub use chunk::{Chunk, FinishReason, Usage, WholeBlock};
 pub use failure::{Code, Failure};
-pub use message::{Block, Image, Message, Role, ToolCall, ToolResult, runs, tool_results};
+pub use message::{Block, Image, Message, Role, ToolCall, ToolResult, tool_results};
 pub use model::{EFFORTS, Model, ModelInfo};
 pub use request::{Options, Request, Tool};
