@@ -1,12 +1,11 @@
 // The bare `codex app-server`, driven from Node with the daemon's recipe.
 import { execFileSync, spawn } from 'node:child_process'
 import { once } from 'node:events'
-import { readFileSync, writeFileSync } from 'node:fs'
+import { writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { createInterface } from 'node:readline'
+import { preset } from '../preset.mjs'
 
-const preset = readFileSync(new URL('../../presets/codex.toml', import.meta.url), 'utf8')
-const ARGS = [...preset.matchAll(/(["'])(--config=.*?)\1/g)].map((match) => match[2])
 const NO_LIMIT = 1e9
 /** As in src/backends/codex/catalog.rs. */
 const PATCH = {
@@ -26,7 +25,7 @@ export async function start({ env, dir, model, system, tools }) {
   const catalog = join(dir, 'catalog.json')
   writeFileSync(catalog, JSON.stringify({ models: [{ ...entry, ...PATCH }] }))
 
-  const child = spawn('codex', ['app-server', ...ARGS], { env, cwd: dir, stdio: ['pipe', 'pipe', 'ignore'] })
+  const child = spawn('codex', preset('codex').args, { env, cwd: dir, stdio: ['pipe', 'pipe', 'ignore'] })
   const exited = once(child, 'exit')
   const frames = createInterface({ input: child.stdout })[Symbol.asyncIterator]()
   const send = (...all) => child.stdin.write(all.map((frame) => `${JSON.stringify(frame)}\n`).join(''))
