@@ -1,12 +1,10 @@
-# Shared by the scripts in this folder: finds Node and fetches pinned programs into .tools/.
+# Shared by the scripts in this folder: fetches pinned programs into .tools/.
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 tools=$root/.tools
 cd "$root"
 
 say() { printf '\n== %s\n' "$*" >&2; }
 die() { printf '%s\n' "$*" >&2; exit 1; }
-
-node_is_recent() { node -e 'process.exit(parseInt(process.versions.node) >= 22 ? 0 : 1)' 2>/dev/null; }
 
 # conda_env NAME SPEC...: installs conda-forge packages into .tools/NAME.
 conda_env() {
@@ -20,10 +18,24 @@ conda_env() {
 }
 
 need_node() {
-  node_is_recent && return
-  conda_env node nodejs=24 ||
-    die "DSH needs Node 22 or newer. Install it (https://nodejs.org), or install micromamba and this script fetches it."
-  PATH=$tools/node/bin:$PATH
+  node -e 'process.exit(parseInt(process.versions.node) >= 26 ? 0 : 1)' 2>/dev/null ||
+    die "The scripts and tests need Node 26 or newer. Install it from https://nodejs.org."
+}
+
+# need_program NAME PACKAGE: installs a Debian package where that is possible, else says what is missing.
+need_program() {
+  PATH=$PATH:/usr/sbin:/sbin command -v "$1" >/dev/null && return
+  [ "$(id -u)" = 0 ] && command -v apt-get >/dev/null || die "The tests need \`$1\`. Install the package $2."
+  say "Installing $2"
+  apt-get update -q >&2 && apt-get install -y -q "$2" >&2
+}
+
+need_sandbox() {
+  [ "$(uname)" = Linux ] || return 0
+  need_program ip iproute2
+  need_program ps procps
+  # DSH's `bash` tool refuses to run without it.
+  need_program bwrap bubblewrap
 }
 
 # npm_env NAME [FLAG] PACKAGE@VERSION...: installs npm packages into .tools/NAME.
@@ -31,6 +43,7 @@ npm_env() {
   local name=$1
   shift
   [ "$(cat "$tools/$name/.pin" 2>/dev/null)" = "$*" ] && return
+  need_sandbox
   say "Fetching $*"
   rm -rf "${tools:?}/$name"
   mkdir -p "$tools/$name"
@@ -40,23 +53,27 @@ npm_env() {
   echo "$*" >"$tools/$name/.pin"
 }
 
-# dsh_env NAME [OVERRIDE ...]: installs the pinned DSH into .tools/NAME, with further lines of pnpm `overrides`.
-dsh_env() {
-  local name=$1 pin override
+# pip_env NAME PACKAGE==VERSION...: installs wheels into the virtual environment .tools/NAME.
+pip_env() {
+  local name=$1
   shift
-  npm_env pnpm pnpm@12.31.0
-  pin=$(cat scripts/pins/dsh/* | cksum)$*
-  [ "$(cat "$tools/$name/.pin" 2>/dev/null)" = "$pin" ] && return
-  say "Fetching DSH $*"
-  mkdir -p "$tools/$name"
-  cp scripts/pins/dsh/* "$tools/$name"
-  for override; do echo "  $override" >>"$tools/$name/pnpm-workspace.yaml"; done
-  (cd "$tools/$name" && "$tools/pnpm/node_modules/.bin/pnpm" install --no-frozen-lockfile --reporter=silent >&2)
-  echo "$pin" >"$tools/$name/.pin"
+  [ "$(cat "$tools/$name/.pin" 2>/dev/null)" = "$*" ] && return
+  say "Fetching $*"
+  python3 -m venv --clear "$tools/$name" || die "DSH's wheel needs Python 3.10 or newer, with its venv module."
+  "$tools/$name/bin/pip" install --quiet --disable-pip-version-check --only-binary=:all: "$@" >&2
+  echo "$*" >"$tools/$name/.pin"
 }
 
-need_dsh() { dsh_env dsh; }
+need_dsh() {
+  need_sandbox
+  npm_env pnpm pnpm@12.31.0
+  pip_env dsh deepseek-harness-runtime-bin==0.2.1rc2 deepseek-harness-sdk==0.2.1rc2
+}
 
 need_claude() { npm_env claude @anthropic-ai/claude-code@2.1.358; }
 
-need_linters() { npm_env lint typescript@7.1.2 @types/node@22.20.8 oxlint@1.100.0; }
+need_linters() {
+  npm_env lint typescript@7.1.2 @types/node@26.6.13 oxlint@1.100.0 oxfmt@0.85.0
+  # The shim runs on the Node that is built into DSH, so it is checked against that one's types too.
+  npm_env dsh-node-types @types/node@24.19.5
+}

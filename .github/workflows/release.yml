@@ -32,8 +32,8 @@ jobs:
       # The shim is embedded, and a carriage return would break its `#!` line.
       - run: git config --global core.autocrlf false
       - uses: actions/checkout@v5
-      - run: rustup update --no-self-update stable && rustup target add --toolchain stable "$TARGET"
-      - run: cargo +stable install --locked --path . --bin dsh-llmd --target "$TARGET" --root dist
+      - run: rustup toolchain install 1.100 --profile minimal --no-self-update --target "$TARGET"
+      - run: cargo +1.100 install --locked --path . --bin dsh-llmd --target "$TARGET" --root dist
       - name: Check that the daemon answers
         run: echo '{"jsonrpc":"2.0","id":1,"method":"listProviders"}' | dist/bin/dsh-llmd --stdio | grep claude-code
       - name: Check the version against the tag
@@ -52,7 +52,7 @@ jobs:
       - uses: actions/checkout@v5
       - uses: actions/setup-node@v5
         with:
-          node-version: 24
+          node-version: 26
       - uses: actions/download-artifact@v5
         with:
           path: binaries
@@ -75,7 +75,7 @@ jobs:
     steps:
       - uses: actions/setup-node@v5
         with:
-          node-version: 24
+          node-version: 26
       - uses: actions/download-artifact@v5
         with:
           name: packages

@@ -1,1 +1,1 @@
-npm_env claude-sdk --ignore-scripts --omit=optional @anthropic-ai/claude-agent-sdk@0.3.358
+npm_env claude-sdk --ignore-scripts --omit=optional @anthropic-ai/claude-agent-sdk@0.3.359

@@ -74,13 +74,25 @@ export function conversations(stage) {
     assert.ok(last.includes('A short summary.') && !last.includes('Long ago'))
   })
 
-  test('a subagent runs while its parent is parked', async () => {
-    const call = { name: 'subagent', args: { description: 'Count things', prompt: 'Count the things, child.', run_in_background: false } }
-    script({ calls: [call] }, { calls: [probe('child')] }, { text: 'There are seven things.' }, { text: 'The child says seven.' })
-    const { text, results } = await (await stage.chat()).say('Delegate the counting.')
-    assert.equal(text, 'The child says seven.')
-    assert.match(results[0].content[0].text, /seven things/)
-    if (backend.warm !== 'never') assert.deepEqual(stage.plans(), ['New', 'New', 'warm', 'warm'])
+  test('a subagent runs while its parent waits for a tool', async () => {
+    const call = { name: 'subagent', args: { description: 'Count things', prompt: 'Count the things, child.' } }
+    const reply = ({ items }) => {
+      const seen = JSON.stringify(items)
+      if (!seen.includes('Delegate the counting')) return seen.includes('result of child') ? { text: 'There are seven things.' } : { calls: [probe('child')] }
+      if (seen.includes('seven things')) return { text: 'The child says seven.' }
+      return { calls: [seen.includes('Count things') ? probe('parent') : call] }
+    }
+    script(...Array(5).fill(reply))
+    const chat = await stage.chat()
+    const childEnded = once(stage.dsh, 'subagent-end')
+    const parentWaits = Promise.withResolvers()
+    stage.dsh.onProbe = async ({ ask }) => {
+      if (ask === 'parent') parentWaits.resolve()
+      await (ask === 'parent' ? childEnded : parentWaits.promise)
+      return `result of ${ask}`
+    }
+    assert.equal((await chat.say('Delegate the counting.')).text, 'The child says seven.')
+    if (backend.warm !== 'never') assert.deepEqual(stage.plans().sort(), ['New', 'New', 'warm', 'warm', 'warm'])
   })
 
   test('a title runs beside the first step of its session and leaves that warm', async () => {

@@ -14,7 +14,7 @@ export class Dsh extends EventEmitter {
     // Titles are asked for only by the tests that are about them.
     const quiet = ['headless-runner', 'headless-startup', 'session-title-llm'].map((id) => ({ id, disabled: true }))
     const args = home.dshArgs([...quiet, { insert: [REMOTE] }, ...rows])
-    const dsh = new Dsh(spawn(process.execPath, args, { env: home.env, cwd: home.project, stdio: ['ignore', 'inherit', 'inherit', 'ipc'] }))
+    const dsh = new Dsh(spawn(home.dshProgram, args, { env: home.env, cwd: home.project, stdio: ['ignore', 'inherit', 'inherit', 'ipc'] }))
     await dsh.#until('ready')
     return dsh
   }
@@ -96,24 +96,27 @@ export class Dsh extends EventEmitter {
 
 const runTurn = async ({ ctx, agents }, id, message) => {
   const { agent } = agents.get(id)
-  const before = agent.session.events.length
+  const log = () => agent.session.snapshotEvents?.() ?? agent.session.events
+  const before = log().length
   agent.followup(message)
   await agent.whenIdle()
   await ctx.sessions.flush(agent.session)
-  const events = (type) => agent.session.events.slice(before).filter((event) => event.type === type).map(({ data }) => data)
+  const events = (type) => log().slice(before).filter((event) => event.type === type).map(({ data }) => data)
   const answers = events('assistant/message').map(({ message }) => message.content)
   return {
     end: events('turn/end').at(-1).reason,
     answers,
     text: answers.at(-1)?.filter(({ type }) => type === 'text').map(({ text }) => text).join(''),
-    results: events('tool/result').map(({ message }) => message.content[0]),
+    results: events('tool/result').map(({ message }) => (message.role === 'tool' ? message : message.content[0])),
   }
 }
 
 export const text = (text) => ({ type: 'text', text })
 export const user = (content) => ({ role: 'user', source: { kind: 'user' }, content: typeof content === 'string' ? [text(content)] : content })
 export const result = (call, content, isError = false) => ({
-  role: 'user',
+  role: 'tool',
   source: { kind: 'tool', callId: call.id },
-  content: [{ type: 'tool-result', toolCallId: call.id, content: user(content).content, isError }],
+  toolCallId: call.id,
+  content: user(content).content,
+  isError,
 })

@@ -42,8 +42,21 @@ function merged(items) {
 const count = (haystack, needle) => haystack.split(needle).length - 1
 const brief = (value) => JSON.stringify(value, (_, part) => (part?.length > 200 && part.slice ? `${part.slice(0, 100)}…(${part.length})` : part))
 
+/** A request of any host version in the oldest one's shape, in which the prompt is apart and results are blocks. */
+function normalized({ system, messages, ...request }) {
+  const hasPrompt = messages[0].role === 'system'
+  const asBlock = (message) => (message.role === 'tool' ? { role: 'user', content: [{ ...message, type: 'tool-result' }] } : message)
+  return {
+    ...request,
+    system: hasPrompt ? textOf(messages[0].content) : system,
+    // DSH shows these only to models that declare `toolUpdate`.
+    messages: messages.slice(hasPrompt ? 1 : 0).filter(({ role }) => role !== 'developer').map(asBlock),
+  }
+}
+
 /** Why `view` is not what `request` asks for, or undefined if it is. */
-export function mismatch(backend, request, view) {
+export function mismatch(backend, hostRequest, view) {
+  const request = normalized(hostRequest)
   const expected = request.messages.flatMap(({ role, content }) => content.flatMap((block) => hostItems(role, block)))
   const { system, tools, items } = backend.withoutAdditions(view)
   if (backend.history === 'text') {

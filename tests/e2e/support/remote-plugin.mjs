@@ -6,11 +6,15 @@ export function apply(ctx) {
   const state = { agents: new Map(), requests: [] }
   const probes = new Map()
 
-  ctx.on('llm/stream', (options, next) => {
+  ctx.on('llm/stream', async function* (options, next) {
     state.requests.push({ ...options, signal: undefined })
-    return next()
+    for await (const chunk of next()) {
+      yield chunk
+      if (chunk.type === 'text-delta') process.send({ event: 'delta' })
+    }
   })
-  ctx.on('session/event', (_, event) => event.data?.chunk?.type === 'text-delta' && process.send({ event: 'delta' }))
+  ctx.on('llm/adapters-updated', () => void process.send({ event: 'adapters-updated' }))
+  ctx.on('subagent/end', () => void process.send({ event: 'subagent-end' }))
   ctx.tools.register({
     name: 'probe',
     description: 'Asks the test.',

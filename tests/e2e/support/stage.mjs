@@ -53,7 +53,7 @@ export function stage(backend, options = {}) {
      * stopped them, or `{ exact: false }` if requests are not meant to arrive.
      */
     test: (name, body) =>
-      it(name, { timeout: 90_000 }, async () => {
+      it(name, { timeout: Number(process.env.TEST_TIMEOUT_MS ?? 90_000) }, async () => {
         replies = []
         serial++
         self.views.length = 0

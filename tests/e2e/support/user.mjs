@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict'
 import { rmSync } from 'node:fs'
 import { join } from 'node:path'
-import { binary, createHome, dshMain, run, write } from './home.mjs'
+import { binary, createHome, run, write } from './home.mjs'
 import { startModel } from './model.mjs'
 
 /** Calls the tool that a task or `doctor --live` is about, and then repeats its result. */
@@ -15,13 +15,13 @@ function obliging({ tools, items }) {
 }
 
 /** `t` is the test's context. Set `reply` on the result to script the model. */
-export async function newUser(t, backend) {
+export async function newUser(t, backend, options) {
   const model = await startModel((view) => {
     const reply = user.reply(view)
     return backend.adaptReply?.(reply, view) ?? reply
   })
   t.after(() => model.close())
-  const home = await createHome(backend, model)
+  const home = await createHome(backend, model, options)
   const dshHome = join(home.dir, '.dsh')
   rmSync(dshHome, { recursive: true })
 
@@ -44,7 +44,7 @@ export async function newUser(t, backend) {
     exec,
     ok,
     llmd: (args, options) => exec(binary, args, options),
-    dsh: (...args) => ok(process.execPath, [dshMain, ...args]),
+    dsh: (...args) => ok(home.dshProgram, args),
     /** Writes the config where it holds for every profile. */
     configure: (config = home.config) => write(join(dshHome, 'cordis.patch.yml'), [{ id: 'llmd', config }]),
     async doctor(args = [], options) {
