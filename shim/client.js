@@ -1,39 +1,36 @@
 // DSH's calls, passed on to the daemon, which is started on the first of them and again after it has died.
 import { Daemon } from './daemon.js'
+import { userEnvironment } from './environment.js'
 import { heldBy, stream } from './requests.js'
 
 /** @import { Context, GenerateOptions } from './host.js' */
-/** @import { Route } from './routes.js' */
 /** @import { ModelInfo } from './wire.js' */
 
-/** DSH merges the `.env` of the project that it starts in into its own environment. @param {Context} ctx */
-function userEnvironment(ctx) {
-  const launch = ctx.get('launchEnvironment')
-  return Object.fromEntries(Object.entries(process.env).filter(([key]) => launch?.get(key)?.source !== 'project-env'))
-}
-
-/** @param {Context} ctx @param {Route[]} routes @param {() => object} config */
-export function createClient(ctx, routes, config) {
+/** @param {Context} ctx @param {(id: string) => string} daemonRoute @param {() => object} config */
+export function createClient(ctx, daemonRoute, config) {
   /** @type {Daemon | undefined} */
   let daemon
   let closed = false
+  let hasListed = false
   /** DSH resolves the model up to three times a step. @type {Map<string, ModelInfo>} */
   const resolved = new Map()
   /** The sessions that each abort signal covers. @type {WeakMap<AbortSignal, Set<string>>} */
   const watched = new WeakMap()
 
-  /** @param {string} id */
-  const daemonRoute = (id) => routes.find((route) => route.id === id)?.daemonId ?? id
+  /** The picker lists models once, and again only on this event. */
   const modelsChanged = () => {
     resolved.clear()
     try {
-      for (const { id } of routes) ctx.emit('llm/models-updated', id)
+      ctx.emit('llm/adapters-updated')
     } catch {
       // A listener's failure is not the daemon's.
     }
   }
   const connect = () => {
-    if (!daemon || (daemon.ended && !closed)) daemon = new Daemon(config(), userEnvironment(ctx), modelsChanged)
+    if (daemon && (!daemon.ended || closed)) return daemon
+    daemon = new Daemon(config(), userEnvironment(ctx), modelsChanged)
+    // The last one was watching for new CLIs and logins.
+    if (hasListed) daemon.notify('watch', {})
     return daemon
   }
   /** @param {string} provider @param {ModelInfo} model */
@@ -50,14 +47,22 @@ export function createClient(ctx, routes, config) {
     turnEnded,
     /** @param {string} sessionId */
     sessionEnded: (sessionId) => daemon && heldBy(daemon).delete(sessionId) && daemon.notify('sessionEnded', { sessionId }),
+    /** Puts the config in force for the next step. */
+    reconfigure() {
+      daemon?.notify('configure', { config: config() })
+      modelsChanged()
+    },
     close() {
       closed = true
       daemon?.close()
     },
     /** @param {string} provider */
     async listModels(provider) {
+      const connected = connect()
+      if (!hasListed) connected.notify('watch', {})
+      hasListed = true
       /** @type {ModelInfo[]} */
-      const models = await connect().request('listModels', { provider: daemonRoute(provider) }).result
+      const models = await connected.request('listModels', { provider: daemonRoute(provider) }).result
       return models.map((model) => remember(provider, model))
     },
     /** @param {string} provider @param {string} model @param {AbortSignal} [signal] */
@@ -71,8 +76,8 @@ export function createClient(ctx, routes, config) {
       // DSH does not retry this call, so one death of the daemon is got over here.
       return remember(provider, await Promise.race([ask().catch(ask), aborted]).finally(() => signal?.removeEventListener('abort', abort)))
     },
-    /** @param {GenerateOptions} options */
-    stream(options) {
+    /** @param {GenerateOptions} options @param {ModelInfo} model */
+    stream(options, model) {
       const { signal, sessionId, purpose } = options
       // One signal spans a turn, and fires also while DSH runs a tool for which the CLI is still waiting.
       if (signal && sessionId && !purpose) {
@@ -80,7 +85,7 @@ export function createClient(ctx, routes, config) {
         if (sessions.size === 0) signal.addEventListener('abort', () => sessions.forEach(turnEnded), { once: true })
         watched.set(signal, sessions.add(sessionId))
       }
-      return stream(ctx, connect, { ...options, provider: daemonRoute(options.provider) })
+      return stream(ctx, connect, { ...options, provider: daemonRoute(options.provider), imageTarget: model.imageTarget })
     },
   }
 }

@@ -24,6 +24,7 @@ export class Daemon {
   #pending = new Map()
   #lastId = 0
   #partial = ''
+  #closing = false
   #child
 
   /** @param {unknown} config @param {NodeJS.ProcessEnv} env @param {() => void} modelsChanged */
@@ -67,8 +68,10 @@ export class Daemon {
     if (!this.ended) this.#write({ jsonrpc: '2.0', method, params })
   }
 
+  /** Ends it once its open requests are over. Before 0.2, DSH unloads a plugin whenever its row is edited. */
   close() {
-    this.#end(new DaemonError('ABORTED', 'The dsh-llmd plugin was unloaded.'))
+    this.#closing = true
+    this.#settle()
   }
 
   /** @param {object} message */
@@ -76,7 +79,7 @@ export class Daemon {
     if (this.ended) throw this.ended
     const line = `${JSON.stringify(message)}\n`
     if (line.length * 3 > MAX_LINE_BYTES && Buffer.byteLength(line) > MAX_LINE_BYTES) {
-      throw new DaemonError('INVALID_REQUEST', `The request is past dsh-llmd's limit of ${MAX_LINE_BYTES >> 20} MiB. Compact the conversation.`)
+      throw new DaemonError('REQUEST_TOO_LARGE', `The request is past dsh-llmd's limit of ${MAX_LINE_BYTES >> 20} MiB. Compact the conversation.`)
     }
     this.#child.stdin?.write(line)
   }
@@ -102,12 +105,17 @@ export class Daemon {
     if (error) this.#pending.get(id)?.reject(new DaemonError(error.data.code, error.message, error.code))
     else this.#pending.get(id)?.resolve(result)
     this.#pending.delete(id)
-    this.#keepHostAlive()
+    this.#settle()
   }
 
-  /** An idle daemon must not stop DSH from exiting. */
+  #settle() {
+    if (this.#closing && this.#pending.size === 0) this.#end(new DaemonError('ABORTED', 'The dsh-llmd plugin was unloaded.'))
+    else this.#keepHostAlive()
+  }
+
+  /** A daemon that is idle or closing must not stop DSH from exiting. */
   #keepHostAlive() {
-    const method = this.#pending.size > 0 ? 'ref' : 'unref'
+    const method = this.#pending.size > 0 && !this.#closing ? 'ref' : 'unref'
     for (const handle of [this.#child, /** @type {Socket} */ (this.#child.stdout)]) handle?.[method]()
   }
 

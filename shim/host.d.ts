@@ -1,9 +1,15 @@
 // The parts of DSH that the shim uses, in shapes that hold for every host version.
 import type { StreamParams } from './wire.js'
 
+export interface Attachment {
+  mediaType: string
+  width: number
+  height: number
+}
+
 export interface Block {
   type: string
-  attachment?: object
+  attachment?: Attachment
   offloaded?: boolean
   content?: readonly Block[]
 }
@@ -12,7 +18,7 @@ export interface Message {
   content?: readonly Block[]
 }
 
-export interface GenerateOptions extends Omit<StreamParams, 'messages' | 'hold' | 'base'> {
+export interface GenerateOptions extends Omit<StreamParams, 'messages' | 'hold' | 'base' | 'fittedImages'> {
   messages: readonly Message[]
   signal?: AbortSignal
 }
@@ -34,20 +40,58 @@ export interface Llm {
   registerConfigurableProviders(cards: unknown[], ...none: unknown[]): Registration
 }
 
+export interface Attachments {
+  readImage(attachment: Attachment, signal?: AbortSignal): Promise<{ data: Uint8Array }>
+  readImageRequest?(
+    attachment: Attachment,
+    size: { width: number; height: number; maxPixels: number; maxBytes: number },
+    signal?: AbortSignal,
+  ): Promise<Attachment & { data: Uint8Array }>
+}
+
+/** `@deepseek-ai/dsh-llm` */
+export interface LlmPackage {
+  LlmAdapter: { prototype: object }
+  IMAGE_OFFLOAD_REQUIRED_CODE?: string
+  offloadedImageText?(attachment: Attachment, access: unknown): string
+  resolveImageAttachmentAccess?(attachments: Attachments, mapPath: (path: string) => string | undefined, attachment: Attachment): unknown
+}
+
+interface Schema {
+  volatile?(): Schema
+}
+
+/** `@deepseek-ai/schemastery` */
+export interface Schemas {
+  any(): Schema
+  dict(value: Schema): Schema
+  object(fields: object): Schema
+}
+
+export interface Volatile<Value> {
+  get(): Value
+}
+
 interface Services {
-  attachments: { readImage(attachment: object, signal?: AbortSignal): Promise<{ data: Uint8Array }> }
-  launchEnvironment: { get(name: string): { source: string } | undefined }
+  attachments: Attachments
+  fs: { processPathFromHostPath?(path: string): string | undefined }
+  launchEnvironment: {
+    get(name: string): { source: string } | undefined
+    getFrom(name: string, sources: string[]): { value: string } | undefined
+  }
   sessions: { get(id: string): Session | undefined }
-  settings: { register(namespace: string, schema: unknown): { get(): object } }
+  settings: { register?(namespace: string, schema: Schema): { get(): object; watch(listener: () => void): void } }
   workingDirectory: { get(session: Session): string | undefined }
 }
 
 export interface Context {
   llm: Llm
+  fiber?: { entry?: { options: { id: string } } }
   get<Name extends keyof Services>(name: Name): Services[Name] | undefined
   on(event: 'session/event', listener: (session: Session, event: { type: string }) => void): void
   on(event: 'session/disposed', listener: (session: Session) => void): void
-  emit(event: 'llm/models-updated', route: string): void
+  on(event: 'loader/volatile-update', listener: () => void): void
+  emit(event: 'llm/adapters-updated'): void
   inject(services: (keyof Services)[], run: (ctx: Context) => unknown): void
   effect(setUp: () => () => unknown): void
 }

@@ -1,60 +1,93 @@
 // The DSH plugin. At boot it only registers the routes: the rest is loaded, and the daemon started, on first use.
 // Nothing here may throw at boot or leave a rejection unhandled: either would end DSH.
 import { RETRY_POLICY } from './constants.js'
-import { configuredRoutes, registerCards, registerRoutes } from './routes.js'
+import { llm, schemas } from './library.js'
+import { claimCards, claimRoutes, configuredRoutes } from './routes.js'
 
 /** @import { createClient } from './client.js' */
-/** @import { Context, GenerateOptions } from './host.js' */
-/** @import { Config } from './routes.js' */
+/** @import { Context, GenerateOptions, Volatile } from './host.js' */
+/** @import { Row } from './routes.js' */
+/** @import { ModelInfo } from './wire.js' */
 
 export const name = 'llmd'
 export const inject = ['llm']
 
-/** DSH adds methods to its base class over time, and calls them unguarded. A static import could stop it from booting. */
-const HOST_PACKAGE = '@deepseek-ai/dsh-llm'
-const hostDefaults = await import(HOST_PACKAGE).then((host) => host.LlmAdapter.prototype).catch(() => ({
-  imageRequestPricing: () => undefined,
-  providerCredential: () => undefined,
-  /** @param {string} _route @param {string} _model @param {{ width: number, height: number, bytes: number }} image */
-  imageRequestTarget: (_route, _model, { width, height, bytes }) => ({ width, height, maxBytes: bytes }),
-}))
+/**
+ * Volatile, so that DSH 0.2 passes an edit on without unloading the plugin, and moves our section of settings.yaml into
+ * the row. It takes anything: the daemon checks the keys, and says what is wrong where the user will see it.
+ */
+export const Config = schemas?.dict(schemas.any()).volatile?.()
 
-/** @param {Context} ctx @param {Config} [config] */
-export function apply(ctx, config) {
-  const routes = configuredRoutes(config)
-  /** @type {() => object | undefined} */
+/** @param {Context} ctx @param {Row | Volatile<Row>} [row] */
+export function apply(ctx, row) {
+  /** The `llmd` section of settings.yaml, before DSH 0.2. @type {() => object | undefined} */
   let savedSettings = () => undefined
+  const ofRow = () => (typeof row?.get === 'function' ? row.get() : row)
+  const config = () => /** @type {Row} */ ({ ...ofRow(), ...savedSettings() })
+  let routes = configuredRoutes(config())
+  /** @param {string} id */
+  const routeOf = (id) => routes.find((route) => route.id === id)
+
   /** @type {ReturnType<typeof createClient> | undefined} */
   let client
   const load = async () => {
     const { createClient } = await import('./client.js')
-    return (client ??= createClient(ctx, routes, () => ({ ...config, ...savedSettings() })))
+    return (client ??= createClient(ctx, (id) => routeOf(id)?.daemonId ?? id, config))
   }
 
   const adapter = {
-    __proto__: hostDefaults,
+    // DSH adds methods to its base class over time, and calls them unguarded.
+    __proto__: llm?.LlmAdapter.prototype ?? Object.prototype,
+    imageRequestPricing: () => undefined,
     /** @param {string} id */
-    providerInfo: (id) => ({ id, name: routes.find((route) => route.id === id)?.name ?? id }),
+    providerInfo: (id) => ({ id, name: routeOf(id)?.name ?? id }),
     providerRetryPolicy: () => RETRY_POLICY,
     /** @param {string} provider */
     listModels: async (provider) => (client ?? (await load())).listModels(provider),
-    /** @param {string} provider @param {string} model @param {AbortSignal} [signal] */
-    resolveModel: async (provider, model, signal) => (client ?? (await load())).resolveModel(provider, model, signal),
-    /** @param {string} provider @param {string} model @param {AbortSignal} [signal] */
-    prepareCall: async (provider, model, signal) => ({ model: await adapter.resolveModel(provider, model, signal), stream: adapter.stream }),
-    /** @param {GenerateOptions} options */
-    async *stream(options) {
-      yield* (client ?? (await load())).stream(options)
+    /** @param {string} provider @param {string} id @param {AbortSignal} [signal] */
+    resolveModel: async (provider, id, signal) => (client ?? (await load())).resolveModel(provider, id, signal),
+    /** @param {string} provider @param {string} id @param {AbortSignal} [signal] */
+    async prepareCall(provider, id, signal) {
+      const model = await adapter.resolveModel(provider, id, signal)
+      return { model, stream: (/** @type {GenerateOptions} */ options) => adapter.stream(options, model) }
+    },
+    /** @param {GenerateOptions} options @param {ModelInfo} [resolved] DSH 0.1.0 has no `prepareCall`. */
+    async *stream(options, resolved) {
+      const model = resolved ?? (await adapter.resolveModel(options.provider, options.model, options.signal))
+      yield* (client ?? (await load())).stream(options, model)
     },
   }
 
-  try {
-    registerRoutes(ctx, routes, adapter)
-    savedSettings = registerCards(ctx, routes)
+  const register = () => {
+    const claims = [claimRoutes(ctx, adapter), claimCards(ctx, ctx.fiber?.entry?.options.id ?? name)]
+    const update = () => {
+      routes = configuredRoutes(config())
+      client?.reconfigure()
+      for (const claim of claims) claim(routes)
+    }
+    update()
+    ctx.on('loader/volatile-update', update)
+    ctx.inject(['settings'], (ctx) =>
+      guarded(() => {
+        const section = schemas && ctx.get('settings')?.register?.(name, schemas.object({}))
+        if (!section) return
+        savedSettings = () => section.get()
+        section.watch(update)
+        update()
+      }),
+    )
     ctx.on('session/event', (session, event) => event.type === 'turn/end' && client?.turnEnded(session.id))
     ctx.on('session/disposed', ({ id }) => client?.sessionEnded(id))
     ctx.effect(() => () => client?.close())
+  }
+  guarded(register)
+}
+
+/** @param {() => void} action */
+function guarded(action) {
+  try {
+    action()
   } catch (error) {
-    console.error(`dsh-llmd is off, as it does not work with this version of DSH (${error}). Upgrade dsh-llmd.`)
+    console.error(`dsh-llmd does not work with this version of DSH (${error}). Upgrade dsh-llmd.`)
   }
 }

@@ -3,14 +3,11 @@ import { ROUTES } from './constants.js'
 
 /** @import { Context, Registration } from './host.js' */
 /** @typedef {{ id: string, name: string, daemonId: string }} Route */
-/** @typedef {Record<string, { enabled?: unknown, providers?: unknown } | undefined>} Config */
-
-const SCHEMA_PACKAGE = '@deepseek-ai/schemastery'
-const schema = await import(SCHEMA_PACKAGE).then((module) => module.default, () => undefined)
+/** @typedef {Record<string, { enabled?: unknown, providers?: unknown } | undefined>} Row */
 
 /**
  * The routes that are switched on. A section with a single route can give it other ids in `providers`.
- * @param {Config} [config]
+ * @param {Row} [config]
  */
 export function configuredRoutes(config) {
   return ROUTES.filter(({ section }) => config?.[section]?.enabled !== false).flatMap(({ id: daemonId, name, section }) => {
@@ -22,24 +19,32 @@ export function configuredRoutes(config) {
 }
 
 /**
- * Registers the entries that are free, and gives up any that another plugin asks for later. DSH would throw in that
- * plugin's `apply`, and so fail to boot.
+ * Returns a function that registers those of the given entries that are free, in place of the last ones. Any that
+ * another plugin asks for later is given up: DSH would throw in that plugin's `apply`.
  * @template Entry
  * @param {Context} ctx @param {'registerAdapter' | 'registerConfigurableProviders'} method
- * @param {Entry[]} free @param {(entry: Entry) => string} routeOf @param {...unknown} rest
+ * @param {() => string[]} registered @param {(entry: Entry) => string} routeOf @param {...unknown} rest
+ * @returns {(wanted: Entry[]) => void}
  */
-function claim(ctx, method, free, routeOf, ...rest) {
-  let ours = free
-  if (ours.length === 0) return
-  const registration = ctx.llm[method](ours, ...rest)
-  /** @param {Entry[]} theirs */
-  const giveUp = (theirs) => {
-    const kept = ours.filter((entry) => !theirs.map(routeOf).includes(routeOf(entry)))
-    if (kept.length < ours.length) registration.replace((ours = kept))
-    return theirs
-  }
+function claim(ctx, method, registered, routeOf, ...rest) {
   const service = Object.getPrototypeOf(ctx.llm)
   const original = service[method]
+  /** @type {Entry[]} */
+  let ours = []
+  /** @type {Registration | undefined} */
+  let registration
+  /** @param {Entry[]} entries */
+  const hold = (entries) => {
+    if (entries.length === ours.length && entries.every((entry, at) => routeOf(entry) === routeOf(ours[at]))) return
+    ours = entries
+    if (registration) registration.replace(entries)
+    else registration = original.call(ctx.llm, entries, ...rest)
+  }
+  /** @param {Entry[]} theirs */
+  const giveUp = (theirs) => {
+    hold(ours.filter((entry) => !theirs.map(routeOf).includes(routeOf(entry))))
+    return theirs
+  }
   /** @this {unknown} @param {Entry[]} entries @param {unknown[]} others */
   service[method] = function (entries, ...others) {
     /** @type {Registration} */
@@ -52,31 +57,25 @@ function claim(ctx, method, free, routeOf, ...rest) {
     ours = []
     service[method] = original
   })
+  return (wanted) => {
+    const taken = registered().filter((id) => !ours.map(routeOf).includes(id))
+    hold(wanted.filter((entry) => !taken.includes(routeOf(entry))))
+  }
 }
 
-/** @param {Context} ctx @param {Route[]} routes @param {object} adapter */
-export function registerRoutes(ctx, routes, adapter) {
-  const taken = ctx.llm.listProviders().map(({ id }) => id)
-  claim(ctx, 'registerAdapter', routes.map(({ id }) => id).filter((id) => !taken.includes(id)), (id) => id, adapter)
+/** @param {Context} ctx @param {object} adapter @returns {(routes: Route[]) => void} */
+export function claimRoutes(ctx, adapter) {
+  const registered = () => ctx.llm.listProviders().map(({ id }) => id)
+  const hold = claim(ctx, 'registerAdapter', registered, (/** @type {string} */ id) => id, adapter)
+  return (routes) => hold(routes.map(({ id }) => id))
 }
 
 /**
- * Shows the cards, on hosts that have settings namespaces (before 0.1.7). A card sends users to the `llmd` section of
- * settings.yaml, so that section has to count.
- * @param {Context} ctx @param {Route[]} routes @returns {() => object | undefined} reads that section
+ * The cards under Settings > Models. `settingsNs` is our row's id, and before DSH 0.2 our section of settings.yaml.
+ * @param {Context} ctx @param {string} settingsNs @returns {(routes: Route[]) => void}
  */
-export function registerCards(ctx, routes) {
-  /** @type {{ get(): object } | undefined} */
-  let section
-  ctx.inject(['settings'], (ctx) => {
-    try {
-      section = ctx.get('settings')?.register('llmd', schema.object({}))
-      const taken = ctx.llm.listConfigurableProviders().map(({ provider }) => provider)
-      const cards = routes.map(({ id, name }) => ({ provider: id, displayName: name, settingsNs: 'llmd', settingsPath: [] }))
-      claim(ctx, 'registerConfigurableProviders', cards.filter(({ provider }) => !taken.includes(provider)), ({ provider }) => provider)
-    } catch {
-      // This host has no such cards, and the routes work without them.
-    }
-  })
-  return () => section?.get()
+export function claimCards(ctx, settingsNs) {
+  const registered = () => ctx.llm.listConfigurableProviders().map(({ provider }) => provider)
+  const hold = claim(ctx, 'registerConfigurableProviders', registered, (/** @type {{ provider: string }} */ card) => card.provider)
+  return (routes) => hold(routes.map(({ id, name }) => ({ provider: id, displayName: name, settingsNs, settingsPath: [] })))
 }

@@ -1,5 +1,6 @@
 // Generated from the Rust source by `UPDATE_GENERATED=1 cargo test generated`. Do not edit.
 export type InitializeParams = { protocolVersion: number, config: unknown, };
+export type ConfigureParams = { config: unknown, };
 export type ListModelsParams = { provider: string, };
 export type ResolveModelParams = { provider: string, model: string, };
 export type StreamParams = { system?: string, tools?: readonly unknown[], messages: Array<{ held: [number, number] } | object>, 
@@ -14,11 +15,15 @@ base?: number,
 /**
  * The route.
  */
-provider: string, model: string, reasoningEffort?: string, maxTokens?: number, temperature?: number, contextWindow?: number, stop?: Array<string>, sessionId?: string, purpose?: string, 
+provider: string, model: string, reasoningEffort?: string, maxTokens?: number, temperature?: number, stop?: Array<string>, sessionId?: string, purpose?: string, 
 /**
  * The DSH session's working directory.
  */
-cwd?: string, };
+cwd?: string, 
+/**
+ * The images have been fitted to the model's `imageTarget`, so no CLI will make them smaller.
+ */
+fittedImages?: boolean, };
 export type CancelParams = { id: number, };
 export type SessionParams = { sessionId: string, };
 export type ChunksParams = { id: number, chunks: Array<Chunk>, };
@@ -38,6 +43,11 @@ export type Failure = { code: Code,
 /**
  * Names the cause and the remedy. It may quote a CLI, so it is shown but never logged.
  */
-message: string, status?: number, providerRetryAfterMs?: number, };
-export type Code = "CONTEXT_WINDOW_EXCEEDED" | "MISSING_CREDENTIAL" | "QUOTA" | "RATE_LIMIT" | "SERVER" | "TRANSPORT" | "TIMEOUT" | "EMPTY_RESPONSE" | "ABORTED" | "UNKNOWN_MODEL" | "UNSUPPORTED" | "INVALID_REQUEST" | "INVALID_CONFIG" | "CLI_NOT_FOUND" | "PROTOCOL" | "PROVIDER";
-export type ModelInfo = { provider: string, id: string, name: string, description?: string, inputModalities: Array<string>, context?: { contextWindow: number, availableContextWindows?: Array<number>, }, reasoning?: { efforts: Array<{ id: string, name: string, }>, defaultEffort?: string, }, };
+message: string, status?: number, providerRetryAfterMs?: number, offloadImages?: number, };
+export type Code = "CONTEXT_WINDOW_EXCEEDED" | "IMAGE_OFFLOAD_REQUIRED" | "REQUEST_TOO_LARGE" | "MISSING_CREDENTIAL" | "QUOTA" | "RATE_LIMIT" | "SERVER" | "TRANSPORT" | "TIMEOUT" | "EMPTY_RESPONSE" | "ABORTED" | "UNKNOWN_MODEL" | "UNSUPPORTED" | "INVALID_REQUEST" | "INVALID_CONFIG" | "CLI_NOT_FOUND" | "PROTOCOL" | "PROVIDER";
+export type ModelInfo = { provider: string, id: string, name: string, description?: string, inputModalities: Array<string>, context?: { contextWindow: number, }, reasoning?: { efforts: Array<{ id: string, name: string, }>, defaultEffort?: string, }, 
+/**
+ * For the shim. DSH ignores it.
+ */
+imageTarget?: ImageTarget, };
+export type ImageTarget = { maxSide: number, maxBytes: number, };

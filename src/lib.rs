@@ -4,6 +4,7 @@ pub mod adapter;
 pub mod backends;
 pub mod commands;
 pub mod config;
+pub mod fit;
 pub mod logging;
 pub mod process;
 pub mod seam;

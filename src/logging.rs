@@ -4,16 +4,23 @@ use std::{
     fs,
     io::{self, Write},
     path::PathBuf,
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
 use tracing::level_filters::LevelFilter;
-use tracing_subscriber::{Layer, filter::Targets, fmt::MakeWriter, layer::SubscriberExt, util::SubscriberInitExt};
+use tracing_subscriber::{
+    Layer, Registry, filter::Targets, fmt::MakeWriter, layer::SubscriberExt, reload, util::SubscriberInitExt,
+};
 
 use crate::{
     config::{self, LogKeys, LogLevel},
     process::private,
 };
+
+/// The log keys can be edited while the daemon runs.
+static OUTPUT: OnceLock<reload::Handle<Output, Registry>> = OnceLock::new();
+
+type Output = Box<dyn Layer<Registry> + Send + Sync>;
 
 pub fn to_stderr(keys: &LogKeys) {
     start(keys, io::stderr);
@@ -35,7 +42,15 @@ fn start(keys: &LogKeys, writer: impl for<'a> MakeWriter<'a> + Send + Sync + 'st
     // Libraries may log what they carry, so only our own events pass.
     let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
     let layer = tracing_subscriber::fmt::layer().with_writer(writer).with_target(false).log_internal_errors(false);
-    let _ = tracing_subscriber::registry().with(layer.with_filter(ours)).try_init();
+    let output = layer.and_then(ours).boxed();
+    match OUTPUT.get() {
+        Some(handle) => _ = handle.reload(output),
+        None => {
+            let (layer, handle) = reload::Layer::new(output);
+            let _ = OUTPUT.set(handle);
+            let _ = tracing_subscriber::registry().with(layer).try_init();
+        }
+    }
 }
 
 /// Size-capped files that several daemons share: each line is one append, and rotation happens under a file lock.

@@ -1,6 +1,6 @@
 //! Helpers for unit tests.
 
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
 use proptest::{
     prelude::*,
@@ -12,6 +12,8 @@ use serde_json::{Value, json};
 
 use crate::{
     adapter::{Sink, Step},
+    config,
+    process::{Launcher, Preset, Scratch},
     seam::{Message, Model, Options, Request, Tool},
     tools::NameRules,
 };
@@ -32,6 +34,12 @@ pub fn request(mut host: Value) -> Request {
     let messages = Vec::<Arc<Message>>::deserialize(&host["messages"]).unwrap();
     let system = host["system"].as_str().unwrap_or_default();
     Request::new(Options::deserialize(&host).unwrap(), system.into(), tools.into(), &messages).unwrap()
+}
+
+/// The launcher of a CLI with this preset and no config, which keeps its files in `dir`.
+pub fn launcher(preset: &str, dir: &Path) -> Launcher {
+    let section = config::Config::read(Value::Null, ["cli"]).section("cli").unwrap().clone();
+    Launcher::new(Preset::parse(preset), section, Arc::default(), Arc::new(Scratch::new(dir.into())))
 }
 
 /// A step of one prompt that offers the tool `probe`.

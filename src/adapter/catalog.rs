@@ -8,12 +8,15 @@ use std::{
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use tokio::time::{Instant, timeout};
+use tokio::{
+    sync::Notify,
+    time::{Instant, timeout},
+};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::LlmAdapter;
 use crate::{
-    process::private,
+    process::{Launcher, private},
     seam::{Code, Failure, Model},
 };
 
@@ -37,7 +40,10 @@ impl Listing {
 /// What the last fetch left. After a failure with no good list, that is the preset's list, due for another try.
 #[derive(Serialize, Deserialize)]
 struct Entry {
+    /// The CLI's executable. Another one makes the list void.
     fingerprint: String,
+    /// The CLI's login and settings. Others make the list stale.
+    setup: String,
     fetched: SystemTime,
     listing: Arc<Listing>,
 }
@@ -50,10 +56,10 @@ impl Entry {
 
 pub struct Catalog {
     adapter: Arc<dyn LlmAdapter>,
+    launcher: Arc<Launcher>,
     fallback: Arc<Listing>,
     file: PathBuf,
-    ttl: Duration,
-    changed: Box<dyn Fn() + Send + Sync>,
+    changed: Arc<Notify>,
     state: Mutex<State>,
 }
 
@@ -66,15 +72,15 @@ struct State {
 }
 
 impl Catalog {
+    /// Signals `changed` when a refresh has changed the list.
     pub fn new(
         adapter: Arc<dyn LlmAdapter>,
-        fallback: Vec<Model>,
+        launcher: Arc<Launcher>,
         file: PathBuf,
-        ttl: Duration,
-        changed: Box<dyn Fn() + Send + Sync>,
+        changed: Arc<Notify>,
     ) -> Arc<Self> {
-        let fallback = Arc::new(Listing { models: fallback, live: false });
-        Arc::new(Self { adapter, fallback, file, ttl, changed, state: Mutex::default() })
+        let fallback = Arc::new(Listing { models: launcher.preset.models.clone(), live: false });
+        Arc::new(Self { adapter, launcher, fallback, file, changed, state: Mutex::default() })
     }
 
     /// The list in memory, however old.
@@ -82,16 +88,13 @@ impl Catalog {
         self.state.lock().entry.as_ref().map(|entry| entry.listing.clone())
     }
 
-    /// Refreshes the list in the background if it is past its time to live.
-    pub fn keep_fresh(self: &Arc<Self>) {
-        let stale = self
-            .state
-            .lock()
-            .entry
-            .as_ref()
-            .filter(|entry| !entry.is_fresh(self.ttl))
-            .map(|entry| entry.fingerprint.clone());
-        if let Some(fingerprint) = stale {
+    /// Refreshes the list in the background if it is older than `ttl`, or than the CLI's login or settings.
+    pub fn keep_fresh(self: &Arc<Self>, ttl: Duration) {
+        let setup = self.launcher.setup_stamp();
+        let state = self.state.lock();
+        let stale = state.entry.as_ref().filter(|entry| !entry.is_fresh(ttl) || entry.setup != setup);
+        if let Some(fingerprint) = stale.map(|entry| entry.fingerprint.clone()) {
+            drop(state);
             self.refresh(&fingerprint);
         }
     }
@@ -102,10 +105,10 @@ impl Catalog {
     }
 
     /// The list of the CLI with this fingerprint. Waits for a fetch only if none has ever been tried.
-    pub async fn get(self: &Arc<Self>, fingerprint: &str) -> Arc<Listing> {
+    pub async fn get(self: &Arc<Self>, fingerprint: &str, ttl: Duration) -> Arc<Listing> {
         match self.load(fingerprint) {
             Some(listing) => {
-                self.keep_fresh();
+                self.keep_fresh(ttl);
                 listing
             }
             None => self.fetch(fingerprint).await,
@@ -131,21 +134,23 @@ impl Catalog {
 
     fn refresh(self: &Arc<Self>, fingerprint: &str) -> Option<CancellationToken> {
         let mut state = self.state.lock();
-        if state.entry.is_some() && state.failure.as_ref().is_some_and(|(at, _)| at.elapsed() < RETRY_PAUSE) {
+        let is_new_setup = state.entry.as_ref().is_some_and(|entry| entry.setup != self.launcher.setup_stamp());
+        let failed_just_now = state.failure.as_ref().is_some_and(|(at, _)| at.elapsed() < RETRY_PAUSE);
+        if state.entry.is_some() && failed_just_now && !is_new_setup {
             return None;
         }
         let (over, _) = state.fetch.get_or_insert_with(|| {
-            let (catalog, adapter, fingerprint) = (Arc::downgrade(self), self.adapter.clone(), fingerprint.to_owned());
+            if is_new_setup {
+                self.adapter.renew();
+            }
+            let catalog = Arc::downgrade(self);
+            let fetching = ask(self.adapter.clone(), self.launcher.clone());
+            let fingerprint = fingerprint.to_owned();
             let over = CancellationToken::new();
             let guard = over.clone().drop_guard();
             let task = tokio::spawn(async move {
                 let _over = guard;
-                let outcome = timeout(FETCH_TIMEOUT, adapter.fetch_models()).await.unwrap_or_else(|_| {
-                    Err(Failure::new(
-                        Code::Timeout,
-                        "The CLI did not list its models within 20 s. Run `dsh-llmd doctor`.",
-                    ))
-                });
+                let outcome = fetching.await;
                 catalog.upgrade().inspect(|catalog| catalog.store(fingerprint, outcome));
             });
             (over, AbortOnDropHandle::new(task))
@@ -154,6 +159,7 @@ impl Catalog {
     }
 
     fn store(&self, fingerprint: String, outcome: Result<Vec<Model>, Failure>) {
+        let setup = self.launcher.setup_stamp();
         let mut state = self.state.lock();
         state.fetch = None;
         state.failure = outcome.as_ref().err().map(|failure| (Instant::now(), failure.clone()));
@@ -161,14 +167,16 @@ impl Catalog {
             Ok(models) => Arc::new(Listing { models, live: true }),
             Err(failure) => {
                 tracing::warn!(catalog = ?self.file.file_stem().unwrap_or_default(), code = ?failure.code, "listing models failed");
-                if state.entry.is_some() {
+                if let Some(entry) = &mut state.entry {
+                    entry.setup = setup;
+                    entry.fetched = SystemTime::UNIX_EPOCH;
                     return;
                 }
                 self.fallback.clone()
             }
         };
         let changed = state.entry.as_ref().is_some_and(|old| old.listing != listing);
-        let entry = state.entry.insert(Entry { fingerprint, fetched: SystemTime::now(), listing });
+        let entry = state.entry.insert(Entry { fingerprint, setup, fetched: SystemTime::now(), listing });
         if let Err(error) =
             serde_json::to_vec(entry).map_err(Into::into).and_then(|json| private::write(&self.file, &json))
         {
@@ -176,9 +184,26 @@ impl Catalog {
         }
         drop(state);
         if changed {
-            (self.changed)();
+            self.changed.notify_one();
         }
     }
+}
+
+/// Asks again if the login or the settings change meanwhile, but only once: the CLI itself may be writing them.
+async fn ask(adapter: Arc<dyn LlmAdapter>, launcher: Arc<Launcher>) -> Result<Vec<Model>, Failure> {
+    let ask_once = async || {
+        let too_slow = "The CLI did not list its models within 20 s. Run `dsh-llmd doctor`.";
+        timeout(FETCH_TIMEOUT, adapter.fetch_models())
+            .await
+            .unwrap_or_else(|_| Err(Failure::new(Code::Timeout, too_slow)))
+    };
+    let setup = launcher.setup_stamp();
+    let outcome = ask_once().await;
+    if launcher.setup_stamp() == setup {
+        return outcome;
+    }
+    adapter.renew();
+    ask_once().await
 }
 
 #[cfg(test)]
@@ -186,7 +211,10 @@ mod tests {
     use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
     use super::*;
-    use crate::adapter::{Diagnosis, Session, Step};
+    use crate::{
+        adapter::{Diagnosis, Session, Step},
+        testing,
+    };
 
     /// Lists one model, named by the number of the fetch, after `delay` seconds.
     #[derive(Default)]
@@ -212,21 +240,33 @@ mod tests {
         }
     }
 
-    fn catalog(cli: &Arc<Cli>, dir: &tempfile::TempDir, ttl: u64) -> Arc<Catalog> {
-        let preset = vec![Model { id: "preset".into(), ..Model::default() }];
-        Catalog::new(cli.clone(), preset, dir.path().join("models.json"), Duration::from_secs(ttl), Box::new(|| ()))
+    fn catalog(cli: &Arc<Cli>, dir: &tempfile::TempDir) -> Arc<Catalog> {
+        let setup = format!("[{{ variable = 'UNSET', default = {:?}, files = ['login'] }}]", dir.path());
+        let launcher = testing::launcher(&format!("models = [{{ id = 'preset' }}]\nsetup = {setup}"), dir.path());
+        Catalog::new(cli.clone(), Arc::new(launcher), dir.path().join("models.json"), Arc::default())
     }
 
     async fn id(catalog: &Arc<Catalog>, fingerprint: &str) -> String {
-        catalog.get(fingerprint).await.models[0].id.clone()
+        catalog.get(fingerprint, Duration::from_mins(5)).await.models[0].id.clone()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn after_a_login_the_old_list_is_served_until_the_new_one_is_announced() {
+        let (cli, dir) = (Arc::new(Cli::default()), tempfile::tempdir().unwrap());
+        let catalog = catalog(&cli, &dir);
+        assert_eq!(id(&catalog, "v").await, "1");
+        std::fs::write(dir.path().join("login"), "").unwrap();
+        assert_eq!(id(&catalog, "v").await, "1");
+        catalog.changed.notified().await;
+        assert_eq!((id(&catalog, "v").await, cli.fetches.load(Relaxed)), ("2".into(), 2));
     }
 
     #[tokio::test(start_paused = true)]
     async fn one_fetch_serves_all_callers_and_later_daemons_until_an_upgrade() {
         let (cli, dir) = (Arc::new(Cli::default()), tempfile::tempdir().unwrap());
-        let first = catalog(&cli, &dir, 300);
+        let first = catalog(&cli, &dir);
         assert_eq!(tokio::join!(id(&first, "v1"), id(&first, "v1")), ("1".into(), "1".into()));
-        let restarted = catalog(&cli, &dir, 300);
+        let restarted = catalog(&cli, &dir);
         assert_eq!((id(&restarted, "v1").await, cli.fetches.load(Relaxed)), ("1".into(), 1));
         assert_eq!(id(&restarted, "v2").await, "2");
     }
@@ -234,7 +274,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_failure_gives_the_preset_or_the_last_good_list_and_is_tried_again() {
         let (cli, dir) = (Arc::new(Cli { delay: 99.into(), ..Cli::default() }), tempfile::tempdir().unwrap());
-        let catalog = catalog(&cli, &dir, 0);
+        let catalog = catalog(&cli, &dir);
         assert_eq!(id(&catalog, "v").await, "preset");
         assert_eq!(catalog.failure().unwrap().code, Code::Timeout);
 

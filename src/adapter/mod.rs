@@ -1,6 +1,8 @@
 //! What a backend has to provide, and the routes and catalogs built on that. Knows no single CLI.
 
 mod catalog;
+mod changes;
+mod driver;
 mod routes;
 mod step;
 
@@ -10,13 +12,15 @@ use async_trait::async_trait;
 use serde::Serialize;
 
 pub use catalog::Listing;
-pub use routes::{Driver, Routes};
+pub use changes::Changes;
+pub use driver::Driver;
+pub use routes::Routes;
 pub use step::{Sink, Step};
 
 use crate::{
     config::SectionSchema,
-    process::Launcher,
-    seam::{Code, Failure, Message, Model},
+    process::{IdleTime, Launcher},
+    seam::{Failure, Message, Model},
     session::Reason,
     tools::NameRules,
 };
@@ -48,8 +52,7 @@ pub struct Route {
 
 pub struct Context {
     pub launcher: Arc<Launcher>,
-    /// How long to keep a process that nothing uses.
-    pub idle: Duration,
+    pub idle: IdleTime,
 }
 
 #[async_trait]
@@ -81,8 +84,13 @@ pub trait LlmAdapter: Send + Sync {
     /// Like every future of a session, this one is dropped on an abort or a time-out, at any `await`.
     async fn open(&self, step: &Step) -> Result<Box<dyn Session>, Failure>;
 
+    /// Gives new sessions a new process: the running ones have read a login or settings that have since changed.
+    fn renew(&self) {}
+
     /// A step has timed out. The CLI may have frozen, so the retry must not go to a process that is already running.
-    fn stalled(&self) {}
+    fn stalled(&self) {
+        self.renew();
+    }
 
     /// Whether the CLI is logged in, at the cost of no model request.
     async fn diagnose(&self) -> Result<Diagnosis, Failure>;
@@ -119,15 +127,4 @@ pub struct Diagnosis {
     pub version: Option<String>,
     /// Which credential would be billed, in words that name no account and no secret. `None` when logged out.
     pub credential: Option<String>,
-}
-
-/// For backends whose CLI has no such setting.
-pub fn refuse_temperature(step: &Step, cli: &str) -> Result<(), Failure> {
-    match step.request.options.temperature {
-        Some(_) => Err(Failure::new(
-            Code::Unsupported,
-            format!("{cli} has no temperature setting. Leave `temperature` unset."),
-        )),
-        None => Ok(()),
-    }
 }

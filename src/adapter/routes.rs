@@ -4,44 +4,80 @@ use std::{
     collections::HashSet,
     path::PathBuf,
     sync::{Arc, OnceLock},
+    time::Duration,
 };
 
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Backend, Context, Listing, LlmAdapter, catalog::Catalog};
+use super::{Backend, Context, Driver, Listing, catalog::Catalog};
 use crate::{
     config::Config,
-    process::{Launcher, Preset, Scratch},
+    process::{Launcher, Preset, Scratch, Variables},
     seam::{Code, EFFORTS, Failure, Model},
 };
 
-/// A backend with a valid config.
-pub struct Driver {
-    pub adapter: Arc<dyn LlmAdapter>,
-    pub launcher: Arc<Launcher>,
-    catalog: Arc<Catalog>,
-}
+/// A backend's driver, built on first use.
+type Slot = Arc<OnceLock<Result<Driver, Failure>>>;
 
+/// The backends under one config. An edit of the config makes another `Routes`, and running steps keep theirs.
 pub struct Routes {
     pub config: Config,
-    /// Signalled when a refresh has changed a model list.
-    pub models_changed: Arc<Notify>,
-    backends: Vec<(&'static Backend, OnceLock<Result<Driver, Failure>>)>,
+    backends: Vec<(&'static Backend, Slot)>,
+    lasting: Arc<Lasting>,
+}
+
+/// What outlives an edit of the config.
+struct Lasting {
     cache_dir: PathBuf,
     scratch: Arc<Scratch>,
+    variables: Arc<Variables>,
+    idle: watch::Sender<Duration>,
+    models_changed: Arc<Notify>,
 }
 
 impl Routes {
-    /// Does no work for a backend until one of its routes is used.
-    pub fn new(backends: &[&'static Backend], row: serde_json::Value, cache_dir: PathBuf) -> Self {
-        Self {
-            config: Config::read(row, backends.iter().map(|backend| backend.section)),
-            models_changed: Arc::default(),
-            backends: backends.iter().map(|&backend| (backend, OnceLock::new())).collect(),
+    /// Does no work for a backend until one of its routes is used. `variables` is the user's environment.
+    pub fn new(
+        backends: &[&'static Backend],
+        row: serde_json::Value,
+        variables: Variables,
+        cache_dir: PathBuf,
+    ) -> Self {
+        let config = Config::read(row, backends.iter().map(|backend| backend.section));
+        let lasting = Lasting {
             scratch: Arc::new(Scratch::new(cache_dir.join("run"))),
             cache_dir,
+            variables: Arc::new(variables),
+            idle: watch::Sender::new(config.shared.idle_timeout()),
+            models_changed: Arc::default(),
+        };
+        let backends = backends.iter().map(|&backend| (backend, Slot::default())).collect();
+        Self { config, backends, lasting: Arc::new(lasting) }
+    }
+
+    /// The routes under another config. A backend whose CLI would start the same way keeps its driver.
+    pub fn reconfigured(&self, row: serde_json::Value) -> Self {
+        let config = Config::read(row, self.backends.iter().map(|(backend, _)| backend.section));
+        self.lasting.idle.send_replace(config.shared.idle_timeout());
+        let mut next = Self { config, backends: Vec::new(), lasting: self.lasting.clone() };
+        for (backend, slot) in &self.backends {
+            let same_section = self.config.section(backend.section) == next.config.section(backend.section);
+            let is_kept = same_section && self.is_off(backend) == next.is_off(backend);
+            next.backends.push((backend, if is_kept { slot.clone() } else { Slot::default() }));
         }
+        next
+    }
+
+    /// Whether `other` has the same driver for a section.
+    pub fn shares_driver(&self, other: &Self, section: &str) -> bool {
+        let mut pairs = self.backends.iter().zip(&other.backends);
+        pairs.any(|((backend, ours), (_, theirs))| backend.section == section && Arc::ptr_eq(ours, theirs))
+    }
+
+    /// Signalled when a model list may have changed.
+    pub fn models_changed(&self) -> &Arc<Notify> {
+        &self.lasting.models_changed
     }
 
     /// The backends that the config has not switched off.
@@ -50,7 +86,7 @@ impl Routes {
     }
 
     fn is_off(&self, backend: &Backend) -> bool {
-        self.config.section(backend.section).is_ok_and(|section| section.common.enabled == Some(false))
+        self.config.common(backend.section).enabled == Some(false)
     }
 
     pub fn driver(&self, route: &str) -> Result<&Driver, Failure> {
@@ -69,24 +105,26 @@ impl Routes {
         if self.is_off(backend) {
             return Err(section.invalid("enabled", "this backend is switched off"));
         }
-        let launcher = Arc::new(Launcher::new(Preset::parse(backend.preset), section.clone(), self.scratch.clone()));
-        let adapter = (backend.build)(Context { launcher: launcher.clone(), idle: self.config.shared.idle_timeout() })?;
+        let Lasting { cache_dir, scratch, variables, idle, models_changed } = &*self.lasting;
+        let preset = Preset::parse(backend.preset);
+        let launcher = Arc::new(Launcher::new(preset, section.clone(), variables.clone(), scratch.clone()));
+        let adapter = (backend.build)(Context { launcher: launcher.clone(), idle: idle.subscribe() })?;
         // Profiles with different settings may see different models, so each gets a file.
-        let file = self.cache_dir.join(format!(
-            "models/{}-{:016x}.json",
-            section.name,
-            xxh3_64(format!("{section:?}").as_bytes())
-        ));
-        let ttl = adapter.catalog_ttl().unwrap_or_else(|| self.config.shared.model_cache_ttl(&section.common));
-        let changed = self.models_changed.clone();
-        let catalog = Catalog::new(
-            adapter.clone(),
-            launcher.preset.models.clone(),
-            file,
-            ttl,
-            Box::new(move || changed.notify_one()),
-        );
+        let settings = xxh3_64(format!("{section:?}").as_bytes());
+        let file = cache_dir.join(format!("models/{}-{settings:016x}.json", section.name));
+        let catalog = Catalog::new(adapter.clone(), launcher.clone(), file, models_changed.clone());
         Ok(Driver { adapter, launcher, catalog })
+    }
+
+    /// How long a driver's model list counts as fresh.
+    fn catalog_ttl(&self, driver: &Driver) -> Duration {
+        let common = self.config.common(driver.launcher.section.name);
+        driver.adapter.catalog_ttl().unwrap_or_else(|| self.config.shared.model_cache_ttl(common))
+    }
+
+    /// For users who never open the picker. It is called after an answer, where it delays nothing.
+    pub fn keep_catalog_fresh(&self, driver: &Driver) {
+        driver.catalog.keep_fresh(self.catalog_ttl(driver));
     }
 
     /// The models for the picker, at once if any list is cached. A CLI that is not installed or is switched off has none.
@@ -95,7 +133,7 @@ impl Routes {
             return Ok(Vec::new());
         }
         let driver = self.driver(route)?;
-        let listing = match driver.listing().await {
+        let listing = match driver.listing(self.catalog_ttl(driver)).await {
             Err(failure) if failure.code == Code::CliNotFound => return Ok(Vec::new()),
             listing => listing?,
         };
@@ -106,12 +144,13 @@ impl Routes {
         let listed = listing.models.iter().filter(|model| {
             model.route == route
                 && !model.id.is_empty()
-                && driver.launcher.section.common.lists(&model.id)
+                && self.config.common(driver.launcher.section.name).lists(&model.id)
                 && seen.insert(&model.id)
         });
         let mut models = Vec::new();
         for model in listed {
             let model = driver.adapter.pick(route, &model.id, &listing).unwrap_or_else(|| model.clone());
+            let model = driver.with_image_target(model);
             models.extend(self.as_listed(model).await);
         }
         Ok(models)
@@ -120,8 +159,9 @@ impl Routes {
     /// A row that delegates has the window, efforts and inputs of the model behind it, and is hidden without its CLI.
     async fn as_listed(&self, row: Model) -> Option<Model> {
         let Some(delegate) = &row.delegate else { return Some(row) };
-        let listing = self.driver(delegate).ok()?.listing().await.ok()?;
-        let target = default_of(&listing, delegate).unwrap_or_default();
+        let driver = self.driver(delegate).ok()?;
+        let listing = driver.listing(self.catalog_ttl(driver)).await.ok()?;
+        let target = driver.with_image_target(default_of(&listing, delegate).unwrap_or_default());
         Some(Model { route: row.route.clone(), id: row.id.clone(), is_default: row.is_default, ..merged(row, target) })
     }
 
@@ -130,7 +170,10 @@ impl Routes {
     /// This never fails. DSH would lose the failure's code, or reject the saved effort before we could say what is
     /// wrong; so a model that cannot run gets an entry that lets the request through to `stream`, which fails.
     pub async fn describe(&self, route: &str, id: &str) -> Model {
-        let permissive = || Model { images: true, efforts: EFFORTS.map(String::from).into(), ..Model::default() };
+        let permissive = || {
+            let model = Model { images: true, efforts: EFFORTS.map(String::from).into(), ..Model::default() };
+            self.driver(route).map_or_else(|_| model.clone(), |driver| driver.with_image_target(model.clone()))
+        };
         let model = self.resolve(route, id, false).await.map_or_else(|_| permissive(), |(_, model)| model);
         Model { route: route.into(), id: id.into(), ..model }
     }
@@ -169,55 +212,4 @@ fn default_of(listing: &Listing, route: &str) -> Option<Model> {
 fn merged(row: Model, target: Model) -> Model {
     let context_window = row.context_window.or(target.context_window);
     Model { name: row.name, description: row.description, context_window, ..target }
-}
-
-impl Driver {
-    /// For users who never open the picker. It is called after an answer, where it delays nothing.
-    pub fn keep_catalog_fresh(&self) {
-        self.catalog.keep_fresh();
-    }
-
-    /// Asks the CLI for its models now, whatever is cached.
-    pub async fn refresh(&self) -> Result<(), Failure> {
-        if self.adapter.configured_models().is_none() {
-            let fingerprint = self.fingerprint()?;
-            self.catalog.load(&fingerprint);
-            self.catalog.fetch(&fingerprint).await;
-        }
-        self.catalog.failure().map_or(Ok(()), Err)
-    }
-
-    fn fingerprint(&self) -> Result<String, Failure> {
-        Ok(format!("{} {}", env!("CARGO_PKG_VERSION"), self.launcher.locate()?.fingerprint()))
-    }
-
-    async fn listing(&self) -> Result<Arc<Listing>, Failure> {
-        match self.adapter.configured_models() {
-            Some(models) => Ok(Arc::new(Listing { models, live: true })),
-            None => Ok(self.catalog.get(&self.fingerprint()?).await),
-        }
-    }
-
-    /// Answers from memory, else from disk, else from one fetch: the model may be newer than the cached list.
-    async fn find(&self, want_live: bool, pick: impl Fn(&Listing) -> Option<Model>) -> Result<Option<Model>, Failure> {
-        if let Some(models) = self.adapter.configured_models() {
-            return Ok(pick(&Listing { models, live: true }));
-        }
-        // Asking again is worth a wait only if the user may have logged in since.
-        let want_live =
-            want_live && self.catalog.failure().is_none_or(|failure| failure.code == Code::MissingCredential);
-        let cached = |listing: Option<Arc<Listing>>| pick(&*listing.filter(|listing| listing.live || !want_live)?);
-        if let Some(model) = cached(self.catalog.known()) {
-            return Ok(Some(model));
-        }
-        let fingerprint = self.fingerprint()?;
-        if let Some(model) = cached(self.catalog.load(&fingerprint)) {
-            return Ok(Some(model));
-        }
-        let listing = self.catalog.fetch(&fingerprint).await;
-        match (pick(&listing), self.catalog.failure()) {
-            (None, Some(failure)) => Err(failure),
-            (model, _) => Ok(model),
-        }
-    }
 }

@@ -41,12 +41,12 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<ExitCode> {
     let manager = Manager::new(args.profile.routes().await?);
-    logging::to_files(&manager.routes.config.log);
+    logging::to_files(&manager.routes().config.log);
     let prompt = read_prompt(&args.prompt).await?;
 
     let spinner = terminal::spinner("Looking for a model");
-    let (provider, model) = choose(&manager.routes, args.model.as_deref().map(str::trim)).await?;
-    let efforts = manager.routes.resolve(&provider, &model, true).await?.1.efforts;
+    let (provider, model) = choose(&manager.routes(), args.model.as_deref().map(str::trim)).await?;
+    let efforts = manager.routes().resolve(&provider, &model, true).await?.1.efforts;
     if let Some(effort) = args.effort.as_ref().filter(|effort| !efforts.contains(effort)) {
         let remedy = if efforts.is_empty() {
             "Leave out --effort".into()

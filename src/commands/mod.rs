@@ -60,16 +60,13 @@ enum Command {
 
 pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
-        Some(command) => {
-            host::load_env_file();
-            block_on(async {
-                tokio::select! {
-                    biased;
-                    Ok(()) = tokio::signal::ctrl_c() => Ok(ExitCode::from(INTERRUPTED)),
-                    outcome = command.run() => outcome,
-                }
-            })
-        }
+        Some(command) => block_on(async {
+            tokio::select! {
+                biased;
+                Ok(()) = tokio::signal::ctrl_c() => Ok(ExitCode::from(INTERRUPTED)),
+                outcome = command.run() => outcome,
+            }
+        }),
         None => block_on(async {
             server::serve_stdio(backends::ALL).await;
             Ok(ExitCode::SUCCESS)

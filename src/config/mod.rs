@@ -2,7 +2,7 @@
 
 mod schema;
 
-use std::{collections::BTreeMap, num::NonZeroU32, path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, env, ffi::OsString, num::NonZeroU32, path::PathBuf, sync::LazyLock, time::Duration};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, de::DeserializeOwned};
@@ -27,16 +27,12 @@ pub struct Shared {
     model_cache_ttl_seconds: Option<Seconds>,
 }
 
-/// Keys that every section takes.
+/// Keys that every section takes, and that can change under a running CLI.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Common {
     /// `false` hides this backend. Default true.
     pub enabled: Option<bool>,
-    /// The CLI's executable, where it is not found by itself.
-    pub cli_path: Option<String>,
-    /// Variables to add to the CLI's environment.
-    env: BTreeMap<String, Scalar>,
     /// Warm conversations on this backend, within the shared limit. Above 8, it raises that limit's default.
     pub max_sessions: Option<NonZeroU32>,
     /// How long this backend's model list counts as fresh.
@@ -45,6 +41,16 @@ pub struct Common {
     include: Vec<String>,
     /// Hide models whose id matches one of these patterns.
     exclude: Vec<String>,
+}
+
+/// Keys that every section takes, and that say how its CLI is started.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct CliKeys {
+    /// The CLI's executable, where it is not found by itself.
+    pub cli_path: Option<String>,
+    /// Variables to add to the CLI's environment. A value may start with `~`.
+    env: BTreeMap<String, Scalar>,
     /// Pass the vendor's API key variable on, which bills by use in place of the CLI's login. Default false.
     pub use_api_key: bool,
 }
@@ -89,7 +95,7 @@ impl TryFrom<f64> for Seconds {
 }
 
 /// YAML reads `DEBUG: 1` as a number and `CI: true` as a boolean.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a string, a number or a boolean")]
 enum Scalar {
     Text(String),
@@ -115,30 +121,39 @@ impl Shared {
 }
 
 impl Common {
-    pub fn env(&self) -> impl Iterator<Item = (&str, String)> {
-        self.env.iter().map(|(name, value)| {
-            let value = match value {
-                Scalar::Text(text) => text.clone(),
-                Scalar::Number(number) => number.to_string(),
-                Scalar::Flag(flag) => flag.to_string(),
-            };
-            (name.as_str(), value)
-        })
-    }
-
     pub fn lists(&self, model_id: &str) -> bool {
         let matches = |pattern: &String| WildMatch::new_case_insensitive(pattern.trim()).matches(model_id);
         (self.include.is_empty() || self.include.iter().any(matches)) && !self.exclude.iter().any(matches)
     }
 }
 
-/// One backend's block.
-#[derive(Clone, Debug)]
+impl CliKeys {
+    pub fn env(&self) -> impl Iterator<Item = (&str, OsString)> {
+        self.env.iter().map(|(name, value)| {
+            let value = match value {
+                Scalar::Text(list) if name.to_uppercase().ends_with("PATH") => with_home_in_list(list),
+                Scalar::Text(text) => with_home(text).into(),
+                Scalar::Number(number) => number.to_string().into(),
+                Scalar::Flag(flag) => flag.to_string().into(),
+            };
+            (name.as_str(), value)
+        })
+    }
+}
+
+/// The part of a backend's block from which its driver is built. While it stays equal, the driver is kept.
+#[derive(Clone, Debug, PartialEq)]
 pub struct Section {
     pub name: &'static str,
-    pub common: Common,
-    log: LogKeys,
+    pub cli: CliKeys,
     own: Map<String, Value>,
+}
+
+#[derive(Debug)]
+struct Block {
+    section: Section,
+    common: Common,
+    log: LogKeys,
 }
 
 impl Section {
@@ -159,7 +174,7 @@ impl Section {
 pub struct Config {
     pub shared: Shared,
     pub log: LogKeys,
-    sections: BTreeMap<&'static str, Result<Section, Failure>>,
+    sections: BTreeMap<&'static str, Result<Block, Failure>>,
 }
 
 impl Config {
@@ -189,6 +204,16 @@ impl Config {
     }
 
     pub fn section(&self, name: &str) -> Result<&Section, Failure> {
+        Ok(&self.block(name)?.section)
+    }
+
+    /// The defaults, if the section has a mistake.
+    pub fn common(&self, name: &str) -> &Common {
+        static DEFAULTS: LazyLock<Common> = LazyLock::new(Common::default);
+        self.block(name).map_or(&DEFAULTS, |block| &block.common)
+    }
+
+    fn block(&self, name: &str) -> Result<&Block, Failure> {
         self.sections.get(name).ok_or_else(|| invalid(name, "no such section"))?.as_ref().map_err(Failure::clone)
     }
 
@@ -201,11 +226,19 @@ impl Config {
 
 /// A path as people type it: with stray spaces, or starting with `~`.
 pub fn user_path(text: &str) -> PathBuf {
-    let text = text.trim();
-    match (text.strip_prefix('~'), std::env::home_dir()) {
-        (Some(rest), Some(home)) if rest.is_empty() || rest.starts_with(['/', '\\']) => {
-            home.join(rest.trim_start_matches(['/', '\\']))
-        }
+    with_home(text.trim())
+}
+
+fn with_home_in_list(list: &str) -> OsString {
+    let folders = env::split_paths(list).map(|folder| with_home(&folder.to_string_lossy()));
+    env::join_paths(folders).unwrap_or_else(|_| list.into())
+}
+
+/// Replaces a leading `~`, as a shell would have.
+fn with_home(text: &str) -> PathBuf {
+    match (text.strip_prefix('~'), env::home_dir()) {
+        (Some(""), Some(home)) => home,
+        (Some(rest), Some(home)) if rest.starts_with(['/', '\\']) => home.join(rest.trim_start_matches(['/', '\\'])),
         _ => text.into(),
     }
 }
@@ -216,9 +249,12 @@ pub fn cache_dir() -> PathBuf {
     etcetera::choose_base_strategy().map_or_else(|_| std::env::temp_dir(), |base| base.cache_dir()).join("dsh-llmd")
 }
 
-fn read_section(name: &'static str, block: Value) -> Result<Section, Failure> {
+fn read_section(name: &'static str, block: Value) -> Result<Block, Failure> {
     let mut own = object(block, name)?;
-    Ok(Section { name, common: take(&mut own, name)?, log: take(&mut own, name)?, own })
+    let common = take(&mut own, name)?;
+    let log = take(&mut own, name)?;
+    let cli = take(&mut own, name)?;
+    Ok(Block { section: Section { name, cli, own }, common, log })
 }
 
 /// YAML reads a key with nothing after it as null, which means the same as leaving it out.
@@ -254,7 +290,7 @@ fn invalid(path: &str, why: &str) -> Failure {
     Failure::new(
         Code::InvalidConfig,
         format!(
-            "dsh-llmd: `{path}`: {why}. Correct the `llmd` row in the DSH profile's cordis.patch.yml, or that section of settings.yaml."
+            "dsh-llmd: `{path}`: {why}. Correct the `llmd` row in the DSH profile's cordis.patch.yml (before DSH 0.2, or in settings.yaml)."
         ),
     )
 }
@@ -294,13 +330,29 @@ mod tests {
     }
 
     #[test]
+    #[cfg(unix)]
+    fn a_tilde_in_env_is_the_home_only_where_a_shell_would_take_it_so() {
+        let home = env::home_dir().unwrap().display().to_string();
+        for (name, written, expected) in [
+            ("CLAUDE_CONFIG_DIR", "~/.claude-work", format!("{home}/.claude-work")),
+            ("CODEX_HOME", "~", home.clone()),
+            ("PATH", "~/bin:/bin:~/工具", format!("{home}/bin:/bin:{home}/工具")),
+            ("TOKEN", "~abc", "~abc".into()),
+            ("URL", " http://host:~/x ", " http://host:~/x ".into()),
+        ] {
+            let config = Config::read(json!({"a": {"env": {name: written}}}), ["a"]);
+            assert_eq!(config.section("a").unwrap().cli.env().collect::<Vec<_>>(), [(name, expected.into())]);
+        }
+    }
+
+    #[test]
     fn yaml_as_people_write_it_is_read() {
         let row = json!({"logLevel": "warn", "b": null,
             "a": {"port": 1, "cliPath": null, "env": {"N": 1, "F": true}, "logLevel": "debug", "logMaxFiles": 7, "maxSessions": 20}});
         let config = Config::read(row, ["a", "b"]);
         let section = config.section("a").unwrap();
         assert_eq!(section.own::<Own>().unwrap().port, Some(1));
-        assert_eq!(section.common.env().collect::<Vec<_>>(), [("F", "true".into()), ("N", "1".into())]);
+        assert_eq!(section.cli.env().collect::<Vec<_>>(), [("F", "true".into()), ("N", "1".into())]);
         assert!(matches!((config.log.log_level, config.log.log_max_files), (Some(LogLevel::Warn), Some(7))));
         assert_eq!(config.max_sessions(), 20);
         assert_eq!(user_path(" ~/工具 x/cli\r"), std::env::home_dir().unwrap().join("工具 x/cli"));

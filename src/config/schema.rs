@@ -3,7 +3,7 @@
 use schemars::{JsonSchema, Schema, SchemaGenerator, generate::SchemaSettings};
 use serde_json::{Map, Value, json};
 
-use super::{Common, LogKeys, Shared};
+use super::{CliKeys, Common, LogKeys, Shared};
 
 /// The schema of a backend's own keys: `Keys::json_schema`.
 pub type SectionSchema = fn(&mut SchemaGenerator) -> Schema;
@@ -17,7 +17,7 @@ pub fn schema(sections: impl IntoIterator<Item = (&'static str, SectionSchema)>)
     };
     let mut root = object(&[Shared::json_schema, LogKeys::json_schema]);
     for (name, own) in sections {
-        root["properties"][name] = object(&[own, Common::json_schema, LogKeys::json_schema]);
+        root["properties"][name] = object(&[own, Common::json_schema, CliKeys::json_schema, LogKeys::json_schema]);
     }
     root["$schema"] = "https://json-schema.org/draft/2020-12/schema".into();
     root["title"] = "dsh-llmd config".into();

@@ -1,12 +1,19 @@
 //! Starts one backend's CLI: which file, with which environment, and when.
 
-use std::{collections::BTreeMap, env, ffi::OsString, fs::File, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    ffi::{OsStr, OsString},
+    fs::File,
+    path::PathBuf,
+    sync::Arc,
+    time::Duration,
+};
 
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 use wildmatch::WildMatch;
 
-use super::{Launch, Preset, Program, Scratch, Search, private};
+use super::{Launch, Preset, Program, Scratch, Search, locate::stamp, private};
 use crate::{
     config::{self, Section},
     seam::{Code, Failure},
@@ -17,9 +24,13 @@ const MAX_BACKOFF: Duration = Duration::from_secs(30);
 /// Starts may overlap for this long after one has succeeded. Later, the login may need refreshing again.
 const LOGIN_FRESH: Duration = Duration::from_secs(60);
 
+pub type Variables = BTreeMap<OsString, OsString>;
+
 pub struct Launcher {
     pub preset: Preset,
     pub section: Section,
+    /// The user's environment, before the preset and the config have had their say.
+    inherited: Arc<Variables>,
     pub scratch: Arc<Scratch>,
     first_start: tokio::sync::Mutex<()>,
     starts: Mutex<Starts>,
@@ -34,19 +45,58 @@ struct Starts {
 }
 
 impl Launcher {
-    pub fn new(preset: Preset, section: Section, scratch: Arc<Scratch>) -> Self {
-        Self { preset, section, scratch, first_start: Default::default(), starts: Default::default() }
+    pub fn new(preset: Preset, section: Section, inherited: Arc<Variables>, scratch: Arc<Scratch>) -> Self {
+        Self { preset, section, inherited, scratch, first_start: Default::default(), starts: Default::default() }
     }
 
     pub fn search(&self) -> Search {
-        let configured = self.section.common.env().find(|(name, _)| *name == "PATH").map(|(_, path)| path.into());
-        Search::new(&self.preset.places_first, configured.or_else(|| env::var_os("PATH")), &self.preset.places)
+        Search::new(&self.preset.places_first, self.variable("PATH"), &self.preset.places)
+    }
+
+    /// A variable as the user has set it, in the config or else in their environment. A blank one counts as unset.
+    fn variable(&self, name: &str) -> Option<OsString> {
+        let is_named = |other: &OsStr| other == name || (cfg!(windows) && other.eq_ignore_ascii_case(name));
+        let configured = self.section.cli.env().find(|(other, _)| is_named(other.as_ref())).map(|(_, value)| value);
+        let inherited = || self.inherited.iter().find(|(other, _)| is_named(other)).map(|(_, value)| value.clone());
+        configured.or_else(inherited).filter(|value| !value.is_empty())
+    }
+
+    /// The vendor's API key variables that the user has set, but that the CLI does not get.
+    pub fn withheld_keys(&self) -> impl Iterator<Item = &String> {
+        let is_configured = |key: &str| self.section.cli.env().any(|(name, _)| name == key);
+        let keys = self.preset.api_keys.iter().filter(|_| !self.section.cli.use_api_key);
+        keys.filter(move |key| !is_configured(key) && self.variable(key).is_some())
+    }
+
+    /// The files in which the CLI keeps its login and its settings, whether they exist or not.
+    pub fn setup_files(&self) -> Vec<PathBuf> {
+        let mut files = Vec::new();
+        for setup in &self.preset.setup {
+            let folder =
+                self.variable(&setup.variable).map_or_else(|| config::user_path(&setup.default), PathBuf::from);
+            files.extend(setup.files.iter().map(|file| folder.join(file)));
+        }
+        files
+    }
+
+    /// Changes when the user logs in or out, or edits the CLI's settings. The files are never opened.
+    pub fn setup_stamp(&self) -> String {
+        self.setup_files().iter().map(|file| stamp(file)).collect()
+    }
+
+    /// Every path at which the executable is, or could appear.
+    pub fn executable_places(&self) -> Vec<PathBuf> {
+        let named = self.section.cli.cli_path.iter().map(|path| config::user_path(path));
+        let names: Vec<_> = named.chain(self.preset.names.iter().map(PathBuf::from)).collect();
+        let mut places = self.search().places(&names);
+        places.extend(self.locate().ok().and_then(|program| program.path.canonicalize().ok()));
+        places
     }
 
     /// Looks afresh each time, so a CLI that is installed while DSH runs is found.
     pub fn locate(&self) -> Result<Program, Failure> {
         let (Preset { title, names, install, .. }, section) = (&self.preset, self.section.name);
-        match self.section.common.cli_path.as_deref().filter(|path| !path.trim().is_empty()) {
+        match self.section.cli.cli_path.as_deref().filter(|path| !path.trim().is_empty()) {
             Some(path) => self.search().named(path).ok_or_else(|| {
                 self.section.invalid(
                     "cliPath",
@@ -70,14 +120,17 @@ impl Launcher {
     }
 
     /// Ours, less what the preset removes, plus the config's `env` and the preset's.
-    pub fn environment(&self, program: &Program) -> BTreeMap<OsString, OsString> {
-        let common = &self.section.common;
-        let keys = self.preset.api_keys.iter().filter(|_| !common.use_api_key);
+    pub fn environment(&self, program: &Program) -> Variables {
+        let cli = &self.section.cli;
+        let keys = self.preset.api_keys.iter().filter(|_| !cli.use_api_key);
         let removed: Vec<_> =
             self.preset.env_remove.iter().chain(keys).map(|pattern| WildMatch::new_case_insensitive(pattern)).collect();
-        let inherited =
-            env::vars_os().filter(|(name, _)| !removed.iter().any(|pattern| pattern.matches(&name.to_string_lossy())));
-        let configured = common.env().map(|(name, value)| (name.into(), value.into()));
+        let inherited = self
+            .inherited
+            .iter()
+            .map(|(name, value)| (name.clone(), value.clone()))
+            .filter(|(name, _)| !removed.iter().any(|pattern| pattern.matches(&name.to_string_lossy())));
+        let configured = cli.env().map(|(name, value)| (name.into(), value));
         let fixed = self.preset.env.iter().map(|(name, value)| (name.into(), value.into()));
         // Windows ignores case in names, and spells this one `Path`.
         let canonical =
@@ -95,7 +148,7 @@ impl Launcher {
 
     pub fn login_remedy(&self) -> String {
         let (login, section) = (&self.preset.login, self.section.name);
-        match self.preset.api_keys.first().filter(|_| !self.section.common.use_api_key) {
+        match self.preset.api_keys.first().filter(|_| !self.section.cli.use_api_key) {
             Some(key) => {
                 format!("Run `{login}` in a terminal, or set `{section}.useApiKey: true` to pay by use with {key}.")
             }
@@ -165,11 +218,10 @@ mod tests {
     use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
     use super::*;
-    use crate::config::Config;
+    use crate::testing;
 
     fn launcher(root: &tempfile::TempDir) -> Launcher {
-        let section = Config::read(serde_json::Value::Null, ["cli"]).section("cli").unwrap().clone();
-        Launcher::new(Preset::default(), section, Arc::new(Scratch::new(root.path().into())))
+        testing::launcher("", root.path())
     }
 
     #[tokio::test(start_paused = true)]

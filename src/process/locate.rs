@@ -57,6 +57,8 @@ const USUAL_PLACES: &[&str] = &[
 #[derive(Debug)]
 pub struct Search {
     pub folders: Vec<PathBuf>,
+    /// Those that do not exist yet. A `*` in one stands for a version.
+    absent: Vec<PathBuf>,
 }
 
 #[derive(Clone, Debug)]
@@ -73,12 +75,23 @@ impl Search {
         folders.extend(last.iter().map(String::as_str).chain(USUAL_PLACES.iter().copied()).flat_map(expand));
         let mut seen = HashSet::new();
         folders.retain(|folder| seen.insert(folder.clone()));
-        Self { folders }
+        Self::among(folders)
     }
 
     /// These places and no others.
     pub fn only(places: &[&str]) -> Self {
-        Self { folders: places.iter().copied().flat_map(expand).collect() }
+        Self::among(places.iter().copied().flat_map(expand).collect())
+    }
+
+    fn among(folders: Vec<PathBuf>) -> Self {
+        let (folders, absent) = folders.into_iter().partition(|folder| folder.is_dir());
+        Self { folders, absent }
+    }
+
+    /// Where a program with one of these names would be found, now or once it is installed.
+    pub fn places(&self, names: &[PathBuf]) -> Vec<PathBuf> {
+        let folders = self.folders.iter().chain(&self.absent);
+        folders.flat_map(|folder| names.iter().map(|name| folder.join(name))).collect()
     }
 
     /// The search for a program that has no places of its own.
@@ -106,10 +119,7 @@ impl Program {
 
     /// Changes when the program is upgraded or replaced.
     pub fn fingerprint(&self) -> String {
-        let file = self.path.canonicalize().unwrap_or_else(|_| self.path.clone());
-        // npm gives every file of a package the same modification time; the time of creation tells installs apart.
-        let stamp = file.metadata().ok().map(|about| (about.len(), about.modified().ok(), about.created().ok()));
-        format!("{file:?} {stamp:?}")
+        stamp(&self.path)
     }
 
     /// The command that starts it. For a package manager's `.cmd` file, that involves no shell.
@@ -128,7 +138,7 @@ impl Program {
     /// `path` with Node on it, since npm's launchers start with `#!/usr/bin/env node`.
     pub fn path_with_node(&self, path: OsString) -> OsString {
         let path = if path.is_empty() && cfg!(unix) { "/usr/bin:/bin".into() } else { path };
-        let mut search = Search { folders: env::split_paths(&path).collect() };
+        let mut search = Search { folders: env::split_paths(&path).collect(), absent: Vec::new() };
         let folder_of = |program: &Self| program.path.parent().map(Path::to_path_buf);
         let on_path = folder_of(self).is_some_and(|folder| search.folders.contains(&folder));
         match self.node_beside() {
@@ -150,7 +160,15 @@ impl Program {
     }
 }
 
-/// The existing folders that match a place, highest version first.
+/// Changes when the file does, which it tells without opening it.
+pub(super) fn stamp(path: &Path) -> String {
+    let file = path.canonicalize().unwrap_or_else(|_| path.into());
+    // npm gives every file of a package the same modification time; the time of creation tells installs apart.
+    let stamp = file.metadata().ok().map(|about| (about.len(), about.modified().ok(), about.created().ok()));
+    format!("{file:?} {stamp:?}")
+}
+
+/// The folders that a place stands for: those of its versions, highest first, and then the place as it is written.
 fn expand(place: &str) -> Vec<PathBuf> {
     if let Some(place) = place.strip_prefix('$') {
         let (name, rest) = place.split_at(place.find('/').unwrap_or(place.len()));
@@ -158,7 +176,7 @@ fn expand(place: &str) -> Vec<PathBuf> {
         return folder.map_or_else(Vec::new, |folder| expand(&format!("{folder}{rest}")));
     }
     let Some((before, after)) = place.split_once("/*") else {
-        return Some(user_path(place)).filter(|folder| folder.is_dir()).into_iter().collect();
+        return vec![user_path(place)];
     };
     let mut versions: Vec<_> = user_path(before).read_dir().into_iter().flatten().flatten().collect();
     versions.sort_by_cached_key(|entry| {
@@ -167,11 +185,7 @@ fn expand(place: &str) -> Vec<PathBuf> {
             name.split(|c: char| !c.is_ascii_digit()).filter_map(|number| number.parse().ok()).collect::<Vec<u64>>(),
         )
     });
-    versions
-        .iter()
-        .map(|entry| entry.path().join(after.trim_start_matches('/')))
-        .filter(|folder| folder.is_dir())
-        .collect()
+    versions.iter().map(|entry| entry.path().join(after.trim_start_matches('/'))).chain([user_path(place)]).collect()
 }
 
 #[cfg(test)]

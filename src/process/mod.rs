@@ -16,18 +16,20 @@ pub mod supervisor;
 #[cfg_attr(unix, path = "tree_unix.rs")]
 #[cfg_attr(windows, path = "tree_windows.rs")]
 mod tree;
+mod watch;
 
 use std::sync::LazyLock;
 
 pub use child::{Input, Launch, Process};
-pub use launcher::Launcher;
+pub use launcher::{Launcher, Variables};
 pub use lines::{LineError, Lines};
 pub use locate::{Program, Search};
 pub use preset::Preset;
 pub use scratch::Scratch;
-pub use shared::SharedProcess;
+pub use shared::{IdleTime, SharedProcess};
 pub use spares::Spares;
 use tokio_util::task::TaskTracker;
+pub use watch::Watch;
 
 static CLEANUP: LazyLock<TaskTracker> = LazyLock::new(TaskTracker::new);
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use crate::seam::Model;
+use crate::{fit::Takes, seam::Model};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -29,8 +29,22 @@ pub struct Preset {
     pub env_remove: Vec<String>,
     /// Variables that would start metered billing in place of the login. Inherited only with `useApiKey`.
     pub api_keys: Vec<String>,
+    /// Where the CLI keeps its login and its settings.
+    pub setup: Vec<SetupFiles>,
+    /// What the CLI and its vendor take.
+    pub takes: Takes,
     /// The catalog to use when the CLI gives none.
     pub models: Vec<Model>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SetupFiles {
+    /// The variable that names their folder.
+    pub variable: String,
+    /// The folder if that is not set.
+    pub default: String,
+    pub files: Vec<String>,
 }
 
 impl Preset {

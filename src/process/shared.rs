@@ -12,16 +12,19 @@ use crate::{
     timer::{self, Timer},
 };
 
+/// How long to keep a process that nothing uses. It follows the config.
+pub type IdleTime = tokio::sync::watch::Receiver<Duration>;
+
 /// Hands out a lazily started `T`, which ends when its last holder lets go. So a process that was started only to
 /// list models ends at once, and one that serves conversations ends when they have expired.
 pub struct SharedProcess<T> {
     current: tokio::sync::Mutex<Weak<T>>,
     lingering: Mutex<Option<Timer>>,
-    idle: Duration,
+    idle: IdleTime,
 }
 
 impl<T: Send + Sync + 'static> SharedProcess<T> {
-    pub fn new(idle: Duration) -> Self {
+    pub fn new(idle: IdleTime) -> Self {
         Self { current: Default::default(), lingering: Mutex::new(None), idle }
     }
 
@@ -52,7 +55,7 @@ impl<T: Send + Sync + 'static> SharedProcess<T> {
     /// Keeps `process` for the idle time from now, even with no session on it.
     pub fn linger(&self, process: &Arc<T>) {
         let process = Arc::clone(process);
-        *self.lingering.lock() = Some(timer::after(self.idle, move || drop(process)));
+        *self.lingering.lock() = Some(timer::after(*self.idle.borrow(), move || drop(process)));
     }
 }
 
@@ -64,7 +67,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn one_start_is_shared_until_the_process_is_idle_or_dead() {
-        let shared = SharedProcess::new(Duration::from_secs(10));
+        let shared = SharedProcess::new(tokio::sync::watch::channel(Duration::from_secs(10)).1);
         let get = async |number: u32, dead: u32| {
             let start = async {
                 sleep(Duration::from_secs(1)).await;

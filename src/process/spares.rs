@@ -1,10 +1,10 @@
 //! Processes started ahead of need, for a CLI that takes one for each conversation.
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{collections::VecDeque, sync::Arc};
 
 use parking_lot::Mutex;
 
-use super::{Launch, Process};
+use super::{IdleTime, Launch, Process};
 use crate::timer::{self, Timer};
 
 /// A new conversation takes one, and its title another.
@@ -13,11 +13,11 @@ const WANTED: usize = 2;
 pub struct Spares {
     ready: Arc<Mutex<VecDeque<(String, Process)>>>,
     expiry: Mutex<Option<Timer>>,
-    idle: Duration,
+    idle: IdleTime,
 }
 
 impl Spares {
-    pub fn new(idle: Duration) -> Self {
+    pub fn new(idle: IdleTime) -> Self {
         Self { ready: Arc::default(), expiry: Mutex::new(None), idle }
     }
 
@@ -35,7 +35,7 @@ impl Spares {
             ready.extend(launch.spawn().ok().map(|process| (launch.program.fingerprint(), process)));
         }
         let ready = Arc::clone(&self.ready);
-        *self.expiry.lock() = Some(timer::after(self.idle, move || ready.lock().clear()));
+        *self.expiry.lock() = Some(timer::after(*self.idle.borrow(), move || ready.lock().clear()));
     }
 
     pub fn clear(&self) {

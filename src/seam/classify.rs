@@ -30,6 +30,15 @@ const OVERFLOW: &[&str] = &[
     "输入过长",
     "上下文长度",
 ];
+const TOO_LARGE: &[&str] = &[
+    "request too large",
+    "entity too large",
+    "payload too large",
+    "payload size exceeds",
+    "request exceeds the maximum",
+    "too many images",
+    "too much media",
+];
 const QUOTA: &[&str] = &[
     "insufficient quota",
     "quota exceeded",
@@ -86,7 +95,8 @@ pub fn code(status: Option<u16>, text: &str) -> Code {
         _ if says(QUOTA) => Code::Quota,
         Some(429) => Code::RateLimit,
         _ if says(OVERFLOW) => Code::ContextWindowExceeded,
-        Some(413) => Code::ContextWindowExceeded,
+        Some(413) => Code::RequestTooLarge,
+        _ if says(TOO_LARGE) => Code::RequestTooLarge,
         Some(408 | 504) => Code::Timeout,
         Some(500..) => Code::Server,
         _ if says(LOGIN) => Code::MissingCredential,
@@ -131,6 +141,9 @@ mod tests {
             (Some(403), "Not available in your region", Code::Provider),
             (Some(400), "timeout must be a number", Code::Provider),
             (Some(529), "", Code::Server),
+            (Some(413), "", Code::RequestTooLarge),
+            (Some(400), "Request payload size exceeds the limit: 20971520 bytes.", Code::RequestTooLarge),
+            (Some(413), "prompt is too long", Code::ContextWindowExceeded),
             (None, "Request timed out", Code::Timeout),
             (None, "read ECONNRESET", Code::Transport),
             (None, "something new", Code::Provider),

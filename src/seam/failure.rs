@@ -13,6 +13,10 @@ use super::classify;
 pub enum Code {
     /// DSH compacts the conversation and tries once more.
     ContextWindowExceeded,
+    /// DSH leaves out the oldest `offloadImages` images and tries again.
+    ImageOffloadRequired,
+    /// Too many bytes, which says nothing about tokens.
+    RequestTooLarge,
     /// Also for a rejected login: under `AUTH`, DSH's web UI replaces the message and with it the remedy.
     MissingCredential,
     Quota,
@@ -40,6 +44,9 @@ impl Code {
     fn remedy(self) -> &'static str {
         match self {
             Self::ContextWindowExceeded => "Compact the conversation or pick a model with a larger window.",
+            Self::RequestTooLarge => {
+                "The request has too many bytes for this server. Raise its limit, or pick another model."
+            }
             Self::Quota => "Wait for the limit to reset, add credit, or pick another model.",
             Self::RateLimit | Self::Server | Self::Timeout => "Try again in a moment.",
             Self::Transport => "Check the network and try again.",
@@ -61,18 +68,27 @@ pub struct Failure {
     pub status: Option<u16>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub provider_retry_after_ms: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub offload_images: Option<usize>,
 }
 
 impl Failure {
     pub fn new(code: Code, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), status: None, provider_retry_after_ms: None }
+        Self { code, message: message.into(), status: None, provider_retry_after_ms: None, offload_images: None }
     }
 
     /// A failure that a CLI reported. `code` is what its structured fields say; failing that, the HTTP status and the
     /// text decide. `login` is the remedy for a missing or rejected credential.
     pub fn reported(cli: &str, code: Option<Code>, status: Option<u64>, text: &str, login: &str) -> Self {
         let status = status.filter(|status| (100..600).contains(status)).map(|status| status as u16);
-        let code = code.unwrap_or_else(|| classify::code(status, text));
+        let code = match code {
+            // CLIs report a request with too many bytes as an overflow, since they would compact for either.
+            Some(Code::ContextWindowExceeded) if classify::code(status, text) == Code::RequestTooLarge => {
+                Code::RequestTooLarge
+            }
+            Some(code) => code,
+            None => classify::code(status, text),
+        };
         let remedy = if code == Code::MissingCredential { login } else { code.remedy() };
         // That advice is for the CLI's own prompt. In DSH, `/login` would be text.
         let quote = Self::quote(text).replace(" · Please run /login", "");

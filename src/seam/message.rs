@@ -77,6 +77,18 @@ impl Message {
         })
     }
 
+    /// In order, those in tool results included.
+    pub fn images(&self) -> impl Iterator<Item = &Image> {
+        let blocks = self.blocks.iter().flat_map(|block| match block {
+            Block::ToolResult(result) => &result.content,
+            other => std::slice::from_ref(other),
+        });
+        blocks.filter_map(|block| match block {
+            Block::Image(image) => Some(image),
+            _ => None,
+        })
+    }
+
     /// The text blocks, joined by blank lines.
     pub fn text(&self) -> String {
         join_text(&self.blocks, "\n\n")

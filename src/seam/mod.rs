@@ -14,5 +14,5 @@ pub use assembler::{Assembler, Event, MAX_ANSWER_BYTES};
 pub use chunk::{Chunk, FinishReason, Usage, WholeBlock};
 pub use failure::{Code, Failure};
 pub use message::{Block, Image, Message, Role, ToolCall, ToolResult, tool_results};
-pub use model::{EFFORTS, Model, ModelInfo};
+pub use model::{EFFORTS, ImageTarget, Model, ModelInfo};
 pub use request::{Options, Request, Tool};

@@ -18,6 +18,9 @@ pub struct Model {
     /// The windows that can be chosen, where there is a choice.
     pub available_windows: Vec<u64>,
     pub images: bool,
+    /// Filled in from the preset of the backend that answers.
+    #[serde(skip)]
+    pub image_target: Option<ImageTarget>,
     /// From least to most reasoning.
     pub efforts: Vec<String>,
     pub default_effort: Option<String>,
@@ -45,6 +48,18 @@ pub struct ModelInfo {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(test, ts(inline))]
     reasoning: Option<Reasoning>,
+    /// For the shim. DSH ignores it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    image_target: Option<ImageTarget>,
+}
+
+/// What each image has to be fitted to.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct ImageTarget {
+    pub max_side: u32,
+    pub max_bytes: usize,
 }
 
 #[derive(Debug, Serialize)]
@@ -52,8 +67,6 @@ pub struct ModelInfo {
 #[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields))]
 struct Context {
     context_window: u64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    available_context_windows: Option<Vec<u64>>,
 }
 
 #[derive(Debug, Serialize)]
@@ -94,18 +107,15 @@ impl From<Model> for ModelInfo {
             }
         }
         let default_effort = model.default_effort.filter(|id| efforts.iter().any(|effort| effort.id == *id));
-        let available_context_windows = Some(model.available_windows).filter(|windows| !windows.is_empty());
         Self {
             provider: model.route,
             name: if model.name.is_empty() { model.id.clone() } else { model.name },
             id: model.id,
             description: model.description,
             input_modalities: if model.images { vec!["text", "image"] } else { vec!["text"] },
-            context: model
-                .context_window
-                .filter(|&window| window > 0)
-                .map(|context_window| Context { context_window, available_context_windows }),
+            context: model.context_window.filter(|&window| window > 0).map(|context_window| Context { context_window }),
             reasoning: (!efforts.is_empty()).then_some(Reasoning { efforts, default_effort }),
+            image_target: model.image_target,
         }
     }
 }

@@ -18,12 +18,13 @@ pub struct Options {
     pub reasoning_effort: Option<String>,
     pub max_tokens: Option<u64>,
     pub temperature: Option<f64>,
-    pub context_window: Option<u64>,
     pub stop: Option<Vec<String>>,
     pub session_id: Option<String>,
     pub purpose: Option<String>,
     /// The DSH session's working directory.
     pub cwd: Option<PathBuf>,
+    /// The images have been fitted to the model's `imageTarget`, so no CLI will make them smaller.
+    pub fitted_images: Option<bool>,
 }
 
 #[derive(Debug, PartialEq, Eq, Deserialize)]

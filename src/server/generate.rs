@@ -7,7 +7,7 @@ use super::{held::MAX_HELD_SESSIONS, wire::*};
 use crate::{
     backends::ALL,
     config,
-    seam::{Chunk, Code, Failure, FinishReason, ModelInfo, Usage, WholeBlock},
+    seam::{Chunk, Code, Failure, FinishReason, ImageTarget, ModelInfo, Usage, WholeBlock},
 };
 
 const HEADER: &str = "// Generated from the Rust source by `UPDATE_GENERATED=1 cargo test generated`. Do not edit.\n";
@@ -19,6 +19,7 @@ fn types() -> String {
     }
     let params = declare!(
         InitializeParams,
+        ConfigureParams,
         ListModelsParams,
         ResolveModelParams,
         StreamParams,
@@ -26,7 +27,10 @@ fn types() -> String {
         SessionParams,
         ChunksParams
     );
-    format!("{HEADER}{params}{}", declare!(Chunk, WholeBlock, FinishReason, Usage, Failure, Code, ModelInfo))
+    format!(
+        "{HEADER}{params}{}",
+        declare!(Chunk, WholeBlock, FinishReason, Usage, Failure, Code, ModelInfo, ImageTarget)
+    )
 }
 
 fn constants() -> String {

@@ -18,7 +18,7 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use self::{held::Held, wire::*};
 use crate::{
-    adapter::{Backend, Routes, Sink},
+    adapter::{Backend, Changes, Routes, Sink},
     config::{self, LogKeys},
     logging,
     process::{LineError, Lines},
@@ -34,6 +34,8 @@ struct Server {
     /// Made by `initialize`, or with the default config by the first request that needs it.
     manager: Option<(Arc<Manager>, AbortOnDropHandle<()>)>,
     shook_hands: bool,
+    /// There once the client has asked for it, which it does when it has a picker to keep current.
+    changes: Option<Changes>,
     held: Held,
     output: mpsc::Sender<String>,
     tasks: JoinSet<()>,
@@ -67,6 +69,7 @@ async fn serve(backends: &'static [&'static Backend], input: impl AsyncRead + Un
         backends,
         manager: None,
         shook_hands: false,
+        changes: None,
         held: Held::default(),
         output: sender,
         tasks: JoinSet::new(),
@@ -102,7 +105,7 @@ impl Server {
                 Some(done) = self.tasks.join_next_with_id() => self.retire(done),
                 line = lines.next(), if reading => match line {
                     Ok(Some(line)) => self.receive(&line),
-                                        Ok(None) | Err(LineError::Io(_)) => {
+                    Ok(None) | Err(LineError::Io(_)) => {
                         reading = false;
                         None
                     }
@@ -140,9 +143,11 @@ impl Server {
     fn dispatch(&mut self, id: Value, method: &str, params: Option<&RawValue>) -> Result<Option<Value>, WireError> {
         match method {
             "initialize" => return self.initialize(parse(params)?).map(Some),
+            "configure" => self.configure(parse(params)?),
+            "watch" => self.changes = Some(Changes::watch(&self.manager().routes())),
             "listProviders" => {
                 return Ok(Some(json!(
-                    self.manager().routes.backends().flat_map(|backend| backend.routes).collect::<Vec<_>>()
+                    self.manager().routes().backends().flat_map(|backend| backend.routes).collect::<Vec<_>>()
                 )));
             }
             "status" => return Ok(Some(json!(self.manager().status()))),
@@ -150,19 +155,19 @@ impl Server {
                 let (ListModelsParams { provider }, manager) = (parse(params)?, self.manager());
                 return self.spawn(id, |_| async move {
                     Ok(json!(
-                        manager.routes.list(&provider).await?.into_iter().map(ModelInfo::from).collect::<Vec<_>>()
+                        manager.routes().list(&provider).await?.into_iter().map(ModelInfo::from).collect::<Vec<_>>()
                     ))
                 });
             }
             "resolveModel" => {
                 let (ResolveModelParams { provider, model }, manager) = (parse(params)?, self.manager());
                 return self.spawn(id, |_| async move {
-                    Ok(json!(ModelInfo::from(manager.routes.describe(&provider, &model).await)))
+                    Ok(json!(ModelInfo::from(manager.routes().describe(&provider, &model).await)))
                 });
             }
             "stream" => {
                 let (manager, output) = (self.manager(), self.output.clone());
-                let request = self.held.expand(&id, parse(params)?, manager.routes.config.shared.idle_timeout())?;
+                let request = self.held.expand(&id, parse(params)?, manager.routes().config.shared.idle_timeout())?;
                 return self.spawn(id.clone(), |cancel| stream(manager, id, request, cancel, output));
             }
             "cancel" => {
@@ -188,21 +193,35 @@ impl Server {
             return Err(WireError::Version(params.protocol_version));
         }
         self.shook_hands = true;
-        self.start(params.config, logging::to_files);
+        self.start(params.config);
         Ok(json!({ "protocolVersion": PROTOCOL_VERSION, "version": env!("CARGO_PKG_VERSION") }))
+    }
+
+    fn configure(&mut self, params: ConfigureParams) {
+        let manager = self.manager();
+        manager.configure(params.config);
+        let routes = manager.routes();
+        self.start_logging(&routes.config.log);
+        if let Some(changes) = &mut self.changes {
+            *changes = Changes::watch(&routes);
+        }
+    }
+
+    fn start_logging(&self, keys: &LogKeys) {
+        if self.shook_hands { logging::to_files(keys) } else { logging::to_stderr(keys) }
     }
 
     fn manager(&mut self) -> Arc<Manager> {
         match &self.manager {
             Some((manager, _)) => manager.clone(),
-            None => self.start(Value::Null, logging::to_stderr),
+            None => self.start(Value::Null),
         }
     }
 
-    fn start(&mut self, row: Value, start_logging: fn(&LogKeys)) -> Arc<Manager> {
-        let routes = Routes::new(self.backends, row, config::cache_dir());
-        start_logging(&routes.config.log);
-        let (changed, output) = (routes.models_changed.clone(), self.output.clone());
+    fn start(&mut self, row: Value) -> Arc<Manager> {
+        let routes = Routes::new(self.backends, row, std::env::vars_os().collect(), config::cache_dir());
+        self.start_logging(&routes.config.log);
+        let (changed, output) = (routes.models_changed().clone(), self.output.clone());
         let announcer = tokio::spawn(async move {
             loop {
                 changed.notified().await;

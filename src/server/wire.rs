@@ -39,6 +39,14 @@ pub struct InitializeParams {
 
 #[derive(Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
+pub struct ConfigureParams {
+    #[serde(default)]
+    #[cfg_attr(test, ts(type = "unknown"))]
+    pub config: Value,
+}
+
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct ListModelsParams {
     pub provider: String,
 }

@@ -17,12 +17,13 @@ use super::{
 };
 use crate::{
     adapter::{Driver, Ending, LlmAdapter, Routes, Session, Sink, Step},
+    fit,
     seam::{Code, Failure, FinishReason, Request, Role},
     timer::{self, Timer},
 };
 
 pub struct Manager {
-    pub routes: Routes,
+    routes: Mutex<Arc<Routes>>,
     pool: Arc<Mutex<Pool<Warm>>>,
     counts: Mutex<Counts>,
     /// How many conversations are opening a session.
@@ -54,6 +55,8 @@ pub struct Status {
 #[derive(Default)]
 struct Progress {
     adapter: Option<Arc<dyn LlmAdapter>>,
+    /// The request as the driver got it.
+    fitted: Option<Arc<Request>>,
     /// The backend and its session limit, once the pool counts the step as streaming.
     slot: Option<(&'static str, usize)>,
     rebuilt: Option<Reason>,
@@ -63,17 +66,35 @@ struct Progress {
 impl Manager {
     pub fn new(routes: Routes) -> Self {
         let pool = Arc::new(Mutex::new(Pool::new(routes.config.max_sessions())));
-        Self { routes, pool, counts: Mutex::default(), opening: watch::Sender::new(0) }
+        Self { routes: Mutex::new(Arc::new(routes)), pool, counts: Mutex::default(), opening: watch::Sender::new(0) }
+    }
+
+    /// The routes under the config that is in force.
+    pub fn routes(&self) -> Arc<Routes> {
+        self.routes.lock().clone()
+    }
+
+    /// Puts another config in force from the next step on. Only a backend whose CLI would start differently loses its
+    /// sessions.
+    pub fn configure(&self, row: serde_json::Value) {
+        let old = self.routes();
+        let new = Arc::new(old.reconfigured(row));
+        let mut pool = self.pool.lock();
+        pool.release_all(Reason::ConfigChanged, |entry| !new.shares_driver(&old, entry.backend));
+        pool.set_limit(new.config.max_sessions());
+        *self.routes.lock() = new;
     }
 
     /// Runs one step into `sink`, and always finishes it.
     pub async fn run(&self, request: Arc<Request>, sink: Arc<Sink>, cancel: CancellationToken) {
-        let (began, stall, mut progress) =
-            (Instant::now(), self.routes.config.shared.stall_timeout(), Progress::default());
+        let began = Instant::now();
+        let routes = self.routes();
+        let stall = routes.config.shared.stall_timeout();
+        let mut progress = Progress::default();
         let outcome = tokio::select! {
             biased;
             () = cancel.cancelled() => Err(Failure::new(Code::Aborted, "The request was cancelled.")),
-            outcome = self.step(&request, &sink, &mut progress) => outcome.map(|(session, ending)| (Some(session), ending)),
+            outcome = self.step(&routes, &request, &sink, &mut progress) => outcome.map(|(session, ending)| (Some(session), ending)),
             () = sink.cut() => Ok((None, Ending::Spent)),
             () = sink.stalled(stall) => {
                 progress.adapter.as_ref().inspect(|adapter| adapter.stalled());
@@ -86,14 +107,15 @@ impl Manager {
             Ok((session, ending)) => {
                 (session.filter(|_| !sink.is_cut()).map(|session| (session, ending)), Ok(ending == Ending::MaxTokens))
             }
-            Err(failure) => (None, Err(failure)),
+            Err(failure) => (None, Err(fit::images::after_refusal(&request, failure))),
         };
         // Nothing awaits from here on, so the session is back in the pool before DSH can hear of the finish.
         let (finish, answer, usage) = sink.finish(outcome);
         if let Some((id, (backend, limit))) = request.conversation().zip(progress.slot) {
             let kept = match (&finish, session) {
+                _ if !self.routes().shares_driver(&routes, backend) => Err(Reason::ConfigChanged),
                 (FinishReason::Stop | FinishReason::ToolCalls, Some((session, Ending::Warm))) => {
-                    let seen = Seen { request: request.clone(), answer };
+                    let seen = Seen { request: progress.fitted.unwrap_or_else(|| request.clone()), answer };
                     let parked = seen.is_parked();
                     // A parked session waits on DSH, perhaps on a person, so no clock runs for it.
                     Ok((Warm { session, seen, _expiry: (!parked).then(|| self.expire_later(id)) }, parked))
@@ -128,14 +150,17 @@ impl Manager {
 
     async fn step(
         &self,
-        request: &Arc<Request>,
+        routes: &Routes,
+        request: &Request,
         sink: &Arc<Sink>,
         progress: &mut Progress,
     ) -> Result<(Box<dyn Session>, Ending), Failure> {
-        let (driver, model) = self.routes.resolve(&request.options.provider, &request.options.model, true).await?;
+        let (driver, model) = routes.resolve(&request.options.provider, &request.options.model, true).await?;
         progress.adapter = Some(driver.adapter.clone());
-        let step = Step { request: request.clone(), model, names: driver.adapter.name_rules(), sink: sink.clone() };
-        let mut session = match self.resume(driver, &step, progress).await {
+        let request = Arc::new(fit::fit(request, &driver.launcher.preset.takes)?);
+        progress.fitted = Some(request.clone());
+        let step = Step { request, model, names: driver.adapter.name_rules(), sink: sink.clone() };
+        let mut session = match self.resume(routes, driver, &step, progress).await {
             Ok(session) => {
                 progress.continued = true;
                 session
@@ -146,14 +171,20 @@ impl Manager {
             }
         };
         let ending = session.answer(&step).await?;
-        driver.keep_catalog_fresh();
+        routes.keep_catalog_fresh(driver);
         Ok((session, ending))
     }
 
-    async fn resume(&self, driver: &Driver, step: &Step, progress: &mut Progress) -> Result<Box<dyn Session>, Reason> {
+    async fn resume(
+        &self,
+        routes: &Routes,
+        driver: &Driver,
+        step: &Step,
+        progress: &mut Progress,
+    ) -> Result<Box<dyn Session>, Reason> {
         let (request, section) = (&step.request, &driver.launcher.section);
         let id = request.conversation().ok_or(Reason::Side)?;
-        let limit = section.common.max_sessions.map_or(usize::MAX, |limit| limit.get() as usize);
+        let limit = routes.config.common(section.name).max_sessions.map_or(usize::MAX, |limit| limit.get() as usize);
         progress.slot = Some((section.name, limit));
         let found = self.pool.lock().begin(id, section.name, limit);
         let has_history = || request.messages.iter().any(|message| message.role == Role::Assistant);
@@ -184,7 +215,7 @@ impl Manager {
 
     fn expire_later(&self, id: &str) -> Timer {
         let (pool, id) = (Arc::downgrade(&self.pool), id.to_owned());
-        timer::after(self.routes.config.shared.idle_timeout(), move || {
+        timer::after(self.routes().config.shared.idle_timeout(), move || {
             pool.upgrade().inspect(|pool| pool.lock().release(&id, Reason::Expired, |_| true));
         })
     }

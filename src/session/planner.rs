@@ -24,8 +24,10 @@ pub enum Reason {
     Expired,
     ModelChanged,
     EffortChanged,
-    /// The output limit, temperature, window or working directory.
+    /// The output limit, the temperature or the working directory, if the CLI takes it.
     SettingsChanged,
+    /// The backend's section of the config was edited.
+    ConfigChanged,
     SystemChanged,
     ToolsChanged,
     /// Earlier messages differ: DSH pruned, compacted or edited them.
@@ -57,8 +59,7 @@ impl Seen {
 /// Content is compared, never ids or counts. Messages that the server held from the last step compare by address.
 pub fn plan<'a>(seen: &Seen, request: &'a Request) -> Result<&'a [Arc<Message>], Reason> {
     let (old, new) = (&seen.request.options, &request.options);
-    let settings =
-        |options: &Options| (options.max_tokens, options.temperature, options.context_window, options.cwd.clone());
+    let settings = |options: &Options| (options.max_tokens, options.temperature, options.cwd.clone());
     let same_tools = Arc::ptr_eq(&seen.request.tools, &request.tools) || seen.request.tools == request.tools;
     let changes = [
         ((&old.provider, &old.model) != (&new.provider, &new.model), Reason::ModelChanged),

@@ -69,6 +69,17 @@ impl<T> Pool<T> {
         }
     }
 
+    pub fn release_all(&mut self, reason: Reason, condition: impl Fn(&Entry<T>) -> bool) {
+        while let Some(at) = self.resting.iter().position(&condition) {
+            self.remove(at, reason);
+        }
+    }
+
+    pub fn set_limit(&mut self, limit: usize) {
+        self.limit = limit;
+        self.trim(limit, |_| true);
+    }
+
     fn take(&mut self, id: &str) -> Result<T, Option<Reason>> {
         let ended = self.ends.iter().position(|(ended, _)| ended == id).and_then(|at| self.ends.remove(at));
         let at = self.resting.iter().position(|entry| entry.id == id).ok_or(ended.map(|(_, reason)| reason))?;

@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 
 use self::{keys::Keys, session::Run};
 use crate::{
-    adapter::{Backend, Context, Diagnosis, LlmAdapter, Route, Session, Step, refuse_temperature},
+    adapter::{Backend, Context, Diagnosis, LlmAdapter, Route, Session, Step},
     config::user_path,
     process::{Launch, Launcher, Program},
     seam::{Code, Failure, Model, Request, json::Lenient},
@@ -93,7 +93,6 @@ impl LlmAdapter for Bridge {
     /// Does not go through [`Launcher::start`]: the protocol has no handshake, so nothing says when a start is over.
     async fn open(&self, step: &Step) -> Result<Box<dyn Session>, Failure> {
         let (Self { launcher, keys }, preset) = (self, &self.launcher.preset);
-        refuse_temperature(step, &preset.title)?;
         let (workspace, program) = (self.workspace(&step.request)?, self.program()?);
         let env = launcher.environment(&program);
         let launch = Launch {

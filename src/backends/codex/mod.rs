@@ -25,7 +25,7 @@ use self::{
     tools::Offer,
 };
 use crate::{
-    adapter::{Backend, Context, Diagnosis, LlmAdapter, Route, Session, Step, refuse_temperature},
+    adapter::{Backend, Context, Diagnosis, LlmAdapter, Route, Session, Step},
     process::{Launch, Launcher, SharedProcess},
     seam::{Code, Failure, Model, json::Lenient},
     tools::NameRules,
@@ -115,7 +115,7 @@ impl Cli {
         // Unlike `account/read`, this needs no network.
         let login = server.request("getAuthStatus", json!({ "includeToken": false, "refreshToken": false }));
         let has_key = launch.env.get(std::ffi::OsStr::new(settings::API_KEY)).is_some_and(|key| !key.is_empty());
-        let use_key = has_key && self.launcher.section.common.use_api_key;
+        let use_key = has_key && self.launcher.section.cli.use_api_key;
         Ok(Settings::read(&config.await?["config"], &login.await.unwrap_or_default(), use_key))
     }
 
@@ -162,7 +162,6 @@ impl LlmAdapter for Codex {
 
     async fn open(&self, step: &Step) -> Result<Box<dyn Session>, Failure> {
         let cli = &self.0;
-        refuse_temperature(step, &cli.launcher.preset.title)?;
         if let Some(effort) = step.effort().filter(|effort| !step.model.efforts.iter().any(|known| known == effort)) {
             let message = format!("{} has no effort {effort:?}. Pick one from `dsh-llmd models`.", step.model.id);
             return Err(Failure::new(Code::Unsupported, message));
@@ -192,7 +191,7 @@ impl LlmAdapter for Codex {
         Ok(Box::new(session))
     }
 
-    fn stalled(&self) {
+    fn renew(&self) {
         self.0.shared.abandon();
     }
 

@@ -169,6 +169,13 @@ impl LlmAdapter for OpenCode {
         Ok(Box::new(conversation?))
     }
 
+    fn renew(&self) {
+        // A second server could not have the same port.
+        if self.0.keys.port == 0 {
+            self.0.server.abandon();
+        }
+    }
+
     fn stalled(&self) {
         // The next server needs this one's port, if that is fixed.
         if let Some(server) = self.0.server.abandon().filter(|_| self.0.keys.port != 0) {

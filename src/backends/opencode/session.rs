@@ -13,7 +13,7 @@ use super::{
     v1, v2,
 };
 use crate::{
-    adapter::{Ending, Session, Step, refuse_temperature},
+    adapter::{Ending, Session, Step},
     seam::{Code, Failure, Message},
     session::Reason,
     tools::{
@@ -77,7 +77,6 @@ async fn open_step(server: &Arc<Server>, step: &Step) -> Result<(Remote, Mode), 
 }
 
 async fn open_chat(server: &Arc<Server>, step: &Step) -> Result<(Remote, Mode), Failure> {
-    refuse_temperature(step, "This version of OpenCode")?;
     let messages = history::fenced(step);
     let mut parts = if transcript::is_plain(&messages) {
         history::parts(&messages)

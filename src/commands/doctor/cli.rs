@@ -18,8 +18,9 @@ use crate::{
 pub async fn examine(manager: &Manager, backend: &Backend, live: bool) -> (Section, bool) {
     let mut section = Section::new(backend.section, &Preset::parse(backend.preset).title);
     section.fact("routes", backend.routes.iter().map(|route| route.id).collect::<Vec<_>>());
-    let enabled = manager.routes.backends().any(|enabled| enabled.section == backend.section);
-    let probed = match manager.routes.driver(backend.routes[0].id) {
+    let routes = manager.routes();
+    let enabled = routes.backends().any(|enabled| enabled.section == backend.section);
+    let probed = match routes.driver(backend.routes[0].id) {
         _ if !enabled => {
             section.add(Level::Note, format!("Switched off by `{}.enabled`", backend.section));
             Ok(false)
@@ -70,8 +71,7 @@ async fn probe(Driver { adapter, launcher, .. }: &Driver, section: &mut Section)
         Some(credential) => drop(section.add(Level::Ok, format!("Credential: {credential}"))),
         None => section.add(Level::Warning, "Not logged in").fix(&launcher.preset.login),
     }
-    let withheld = launcher.preset.api_keys.iter().filter(|_| !launcher.section.common.use_api_key);
-    for key in withheld.filter(|key| std::env::var_os(key).is_some()) {
+    for key in launcher.withheld_keys() {
         let name = launcher.section.name;
         section.add(
             Level::Note,

@@ -41,14 +41,14 @@ pub async fn examine(manager: &Manager, backend: &Backend, section: &mut Section
 /// Adds the model to `name` as soon as it is known.
 async fn round(manager: &Manager, backend: &Backend, session: &str, name: &mut String) -> Result<()> {
     let route = backend.routes[0].id;
-    let model = exchange::usual_model(&manager.routes, route).await?;
+    let model = exchange::usual_model(&manager.routes(), route).await?;
     *name += &format!("/{}", model.id);
     let options = Options {
         provider: route.into(),
         reasoning_effort: model.efforts.first().cloned(),
         model: model.id,
         session_id: Some(session.into()),
-        cwd: Some(manager.routes.driver(route)?.launcher.scratch.dir("doctor")?),
+        cwd: Some(manager.routes().driver(route)?.launcher.scratch.dir("doctor")?),
         ..Options::default()
     };
     let schema_json = json!({ "type": "object", "properties": {} }).to_string();

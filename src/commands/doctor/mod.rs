@@ -3,19 +3,20 @@
 mod cli;
 mod live;
 mod old_plugins;
+mod profiles;
+mod programs;
 mod report;
-mod setup;
 mod usage;
 
 use std::{env, process::ExitCode};
 
 use futures_util::future::join_all;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use self::report::{Level, Section};
 use super::{
     Result, exit_code,
-    host::{self, ProfileArg, Rows},
+    host::{Profile, ProfileArg, Rows, Setup},
     package::{NAME, VERSION},
     terminal,
 };
@@ -68,25 +69,37 @@ async fn examine(args: &Args) -> Vec<Section> {
     ours.fact("platform", platform);
     ours.fact("profile", &profile.name);
 
-    let config = async { Rows::read(&profile)?.config().await }.await;
-    let readable = config.is_ok();
-    let manager = Manager::new(host::routes(config.unwrap_or_else(|error| {
+    let mut profiles = Profile::all();
+    if !profile.exists() {
+        profiles.push(profile.clone());
+    }
+    let rows = join_all(profiles.iter().map(Rows::read));
+    let (programs, rows) = tokio::join!(programs::examine(), rows);
+    let profiles: Vec<_> = profiles.into_iter().zip(rows).collect();
+
+    let setup = match profiles.iter().find(|(known, _)| *known == profile) {
+        Some((_, Ok(rows))) => Setup::read(&profile, rows).await.map_err(|error| error.to_string()),
+        Some((_, Err(error))) => Err(error.to_string()),
+        None => Ok(Setup::default()),
+    };
+    let live = args.live && setup.is_ok();
+    let setup = setup.unwrap_or_else(|error| {
         ours.add(
             Level::Problem,
             format!("{error}\nThe checks below use the default config, and make no model request."),
         );
-        Value::Null
-    })));
+        Setup::default()
+    });
+    let manager = Manager::new(setup.into_routes());
 
-    let clis = join_all(backends::ALL.iter().map(|backend| cli::examine(&manager, backend, args.live && readable)));
-    let (programs, clis) = tokio::join!(setup::programs(), clis);
+    let clis = join_all(backends::ALL.iter().map(|backend| cli::examine(&manager, backend, live))).await;
     if !clis.iter().any(|(_, ready)| *ready) {
         ours.add(Level::Problem, "No CLI is installed and logged in. Any one of those below will do.");
     }
-    let mut sections = vec![ours, programs, setup::profiles()];
+    let mut sections = vec![ours, programs, profiles::examine(&profiles)];
     sections.extend(clis.into_iter().map(|(section, _)| section));
-    sections.push(old_plugins::examine(!args.live));
-    sections.push(usage::examine(&LogFiles::new(&manager.routes.config.log)));
+    sections.push(old_plugins::examine(&profiles, !args.live));
+    sections.push(usage::examine(&LogFiles::new(&manager.routes().config.log)));
     sections.retain(|section| !section.is_empty());
     sections
 }

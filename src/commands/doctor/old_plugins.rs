@@ -1,4 +1,4 @@
-//! The plugins that dsh-llmd replaces: whether one still owns a route, and what it was set to.
+//! The plugins that dsh-llmd replaces: whether one still owns a route. And settings that DSH no longer applies.
 
 use serde_json::{Map, Value};
 use wildmatch::WildMatch;
@@ -6,7 +6,10 @@ use wildmatch::WildMatch;
 use super::report::{Level, Section};
 use crate::{
     backends,
-    commands::host::{self, Profile, Rows},
+    commands::{
+        Result,
+        host::{self, OUR_ROW, Profile, Rows},
+    },
     seam::json::Lenient,
 };
 
@@ -27,30 +30,33 @@ const OLD_PLUGINS: [OldPlugin; 3] = [
 
 const SECRET_NAMES: [&str; 5] = ["*key*", "*token*", "*secret*", "*password*", "*auth*"];
 
-pub fn examine(show_settings: bool) -> Section {
-    let mut section = Section::new("oldPlugins", "Plugins that dsh-llmd replaces");
-    // The check of the config reports a file that cannot be read.
-    let saved = host::settings().unwrap_or_default();
-    let mut profiles = Profile::all();
-    if profiles.is_empty() {
-        profiles.push(Profile::default());
-    }
+pub fn examine(profiles: &[(Profile, Result<Rows>)], show_settings: bool) -> Section {
+    let mut section = Section::new("oldPlugins", "Old plugins and settings");
+    // DSH 0.2 renames the file, and moves only what one profile has a plugin for. The check of the config reports a
+    // file that cannot be read.
+    let [saved, left_behind] =
+        ["settings.yaml", "settings.yaml.imported"].map(|file| host::settings(file).unwrap_or_default());
     let mut suggested = Map::new();
-    for profile in profiles {
+    for (profile, rows) in profiles {
         // The check of the profiles reports rows that cannot be read.
-        let rows = Rows::read(&profile).unwrap_or_default();
+        let Ok(rows) = rows else { continue };
+        let ours = rows.config_of(OUR_ROW).unwrap_or_default();
         let mut config = Map::new();
         for old in &OLD_PLUGINS {
-            let row = rows.iter().find(|row| old.is_its(row)).unwrap_or(&Value::Null);
-            if row["name"].is_string() && row["disabled"] != true {
-                old.report_owner(&profile, row, &mut section);
+            let row = rows.iter().find(|row| old.is_its(row));
+            if let Some(row) = row.filter(|row| row["disabled"] != true) {
+                old.report_owner(profile, row, &mut section);
             }
-            let layers = [&row["config"], &saved[old.id]];
-            let settings: Map<_, _> = layers.into_iter().filter_map(Value::as_object).flat_map(Map::clone).collect();
-            if !settings.is_empty() && rows.ours()["config"][old.section].is_null() {
+            let of_row = rows.config_of(row.and_then(|row| row["id"].as_str()).unwrap_or(old.id)).unwrap_or_default();
+            let settings = merged([&of_row, &left_behind[old.id], &saved[old.id]]);
+            if !settings.is_empty() {
                 config.insert(old.section.into(), settings.into());
             }
         }
+        if !rows.has_settings_file() {
+            config.extend(merged([&left_behind[OUR_ROW], &saved[OUR_ROW]]));
+        }
+        config.retain(|key, _| ours[key].is_null());
         if config.is_empty() {
             continue;
         }
@@ -59,14 +65,7 @@ pub fn examine(show_settings: bool) -> Section {
             continue;
         }
         // A row's config replaces an earlier one whole, so the new row repeats what the present one has.
-        config.extend(
-            rows.ours()["config"]
-                .as_object()
-                .cloned()
-                .unwrap_or_default()
-                .into_iter()
-                .filter(|(_, value)| !value.is_null()),
-        );
+        config.extend(merged([&ours]));
         let mut config = Value::Object(config);
         hide_secrets("", &mut config);
         let file = profile.patch_file();
@@ -75,19 +74,15 @@ pub fn examine(show_settings: bool) -> Section {
             file.display()
         );
         section.add(Level::Note, format!("{text}\n- id: llmd\n  config:{}", block(&config, 2)));
-        suggested.insert(profile.name, config);
+        suggested.insert(profile.name.clone(), config);
     }
     section.fact("config", suggested);
     section
 }
 
 impl OldPlugin {
-    /// A row that has no package is what the user's patch leaves after the plugin has been removed.
     fn is_its(&self, row: &Value) -> bool {
-        match row["name"].as_str().and_then(|name| name.rsplit('/').next()) {
-            Some(package) => self.packages.contains(&package),
-            None => row["id"] == self.id,
-        }
+        row["name"].text().rsplit('/').next().is_some_and(|package| self.packages.contains(&package))
     }
 
     fn report_owner(&self, profile: &Profile, row: &Value, section: &mut Section) {
@@ -102,6 +97,12 @@ impl OldPlugin {
             section.add(Level::Warning, format!("{text}. Remove its row from {}.", profile.patch_file().display()));
         }
     }
+}
+
+/// The keys that have a value, with later layers winning.
+fn merged<const N: usize>(layers: [&Value; N]) -> Map<String, Value> {
+    let keys = layers.into_iter().filter_map(Value::as_object).flat_map(Map::clone);
+    keys.filter(|(_, value)| !value.is_null()).collect()
 }
 
 fn hide_secrets(name: &str, value: &mut Value) {

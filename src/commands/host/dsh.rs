@@ -1,10 +1,16 @@
 //! Runs `dsh` and the programs that it needs.
 
-use std::{env, path::PathBuf, process::Stdio, time::Duration};
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+    process::Stdio,
+    time::Duration,
+};
 
+use serde_json::json;
 use tokio::{process::Command, time::timeout};
 
-use super::{Profile, home};
+use super::{Profile, home, named_home};
 use crate::{
     commands::Result,
     process::{Program, Search},
@@ -23,6 +29,9 @@ const DESKTOP_PLACES: [&str; 5] = [
     "$ProgramFiles/DeepSeek Harness/resources/runtime/cli/bin",
 ];
 
+/// Where `npx @deepseek-ai/dsh` leaves it.
+const NPX_PLACES: [&str; 2] = ["~/.npm/_npx/*/node_modules/.bin", "$LOCALAPPDATA/npm-cache/_npx/*/node_modules/.bin"];
+
 pub struct Dsh {
     program: Program,
     /// What `program` has to run, if it is Node.
@@ -31,18 +40,26 @@ pub struct Dsh {
 }
 
 impl Dsh {
-    pub const INSTALL: &str = "npm install -g @deepseek-ai/dsh pnpm";
+    pub const INSTALL: &str = "pip install --pre deepseek-harness-runtime-bin";
+    pub const INSTALL_WITH_NPM: &str = "npm install -g @deepseek-ai/dsh";
 
     pub fn find() -> Option<Self> {
-        let of_user =
-            Search::usual().find(&["dsh"]).map(|program| Self { program, script: None, from_desktop_app: false });
-        of_user.or_else(Self::last_booted).or_else(Self::of_desktop_app)
+        let among = |search: Search| {
+            search.find(&["dsh"]).map(|program| Self { program, script: None, from_desktop_app: false })
+        };
+        among(Search::usual())
+            .or_else(Self::last_booted)
+            .or_else(|| among(Search::only(&NPX_PLACES)))
+            .or_else(Self::of_desktop_app)
     }
 
     /// The desktop app lets only its own `dsh` change its profile.
     pub fn for_profile(profile: &Profile) -> Result<Self> {
         let dsh = profile.is_desktop().then(Self::of_desktop_app).flatten().or_else(Self::find);
-        Ok(dsh.ok_or_else(|| format!("DSH is not installed. Run `{}`.", Self::INSTALL))?)
+        Ok(dsh.ok_or_else(|| {
+            let (pip, npm) = (Self::INSTALL, Self::INSTALL_WITH_NPM);
+            format!("No `dsh` was found. Activate the Python environment that has it, or run `{pip}` or `{npm}`.")
+        })?)
     }
 
     fn of_desktop_app() -> Option<Self> {
@@ -50,7 +67,7 @@ impl Dsh {
         Some(Self { program, script: None, from_desktop_app: true })
     }
 
-    /// DSH links itself into its home when it boots, which is the only trace of `npx @deepseek-ai/dsh`.
+    /// Before 0.2, the DSH from npm links itself into its home when it boots.
     fn last_booted() -> Option<Self> {
         let script =
             Some(home().join("profiles/node_modules/@deepseek-ai/dsh/lib/bin.js")).filter(|file| file.is_file())?;
@@ -61,10 +78,49 @@ impl Dsh {
         self.script.as_ref().unwrap_or(&self.program.path)
     }
 
+    /// The DSH from PyPI has no default home, so it is always told ours.
     pub fn command(&self) -> Command {
         let mut command = command(&self.program);
-        command.args(&self.script);
+        command.args(&self.script).env("DSH_HOME", home());
         command
+    }
+
+    /// Whether it would refuse to start in the user's shell, for want of `DSH_HOME`.
+    pub async fn lacks_home(&self) -> bool {
+        if named_home().is_some() {
+            return false;
+        }
+        let mut command = self.command();
+        command.env_remove("DSH_HOME").arg("--version");
+        output(command, QUICK).await.is_err_and(|why| why.contains("DSH_HOME"))
+    }
+
+    /// The profile's rows as YAML, with every bundle and patch applied, and no `!!js` value evaluated.
+    pub async fn dump_config(&self, profile: &Profile) -> Result<String> {
+        let mut command = self.command();
+        command.arg(format!("--profile={profile}")).arg("--dump-config");
+        Ok(output(command, QUICK)
+            .await
+            .map_err(|why| format!("DSH cannot read the config of the profile {profile}. {why}"))?)
+    }
+
+    /// Runs a JavaScript module on DSH's own Node, as the only plugin of a throwaway home, since the DSH from PyPI
+    /// comes with no `node` command. The module gets `input` in `DSH_LLMD_INPUT`, and has to exit.
+    pub async fn run_module(&self, source: &str, input: &str) -> std::result::Result<String, String> {
+        let prepare = |home: &Path| {
+            let profile = home.join("profiles/module");
+            fs::create_dir_all(&profile)?;
+            fs::write(profile.join("package.json"), json!({ "dsh": { "profile": { "bundles": [] } } }).to_string())?;
+            fs::write(profile.join("cordis.patch.yml"), "- insert: [{ id: module, name: ./module.mjs }]")?;
+            fs::write(profile.join("module.mjs"), source)
+        };
+        let home = tempfile::tempdir().and_then(|home| prepare(home.path()).map(|()| home));
+        let home = home.map_err(|error| format!("No temporary folder could be made: {error}."))?;
+        let mut command = self.command();
+        // Elsewhere it would load the `.env` of the project that we are in.
+        command.arg("--profile=module").current_dir(home.path());
+        command.env("DSH_HOME", home.path()).env("DSH_LLMD_INPUT", input);
+        output(command, QUICK).await
     }
 
     /// Runs `dsh plugin`, which passes `args` on to pnpm.
@@ -78,7 +134,7 @@ impl Dsh {
         let remedy = if profile.is_desktop() {
             "Quit the desktop app and try again, or add the folder from `dsh-llmd install --out DIR` on its Plugins page."
         } else {
-            "It needs Node 22 or newer and pnpm (`npm install -g pnpm`); `dsh-llmd doctor` checks both."
+            "It needs pnpm, which `dsh-llmd doctor` checks."
         };
         output(command, PLUGIN_TIMEOUT).await.map_err(|why| format!("`dsh plugin` failed. {remedy} {why}"))?;
         Ok(())
@@ -101,9 +157,7 @@ pub async fn output(mut command: Command, limit: Duration) -> std::result::Resul
     if output.status.success() {
         return Ok(stdout.into_owned());
     }
-    Err(format!(
-        "It ended with {}:\n{}",
-        output.status,
-        anstream::adapter::strip_str(format!("{stdout}{stderr}").trim())
-    ))
+    let printed = anstream::adapter::strip_str(&format!("{stdout}{stderr}")).to_string();
+    let without_stack: Vec<_> = printed.trim().lines().filter(|line| !line.starts_with("    at ")).collect();
+    Err(format!("It ended with {}:\n{}", output.status, without_stack.join("\n")))
 }

@@ -1,9 +1,9 @@
 //! DSH as it is installed on this machine: its home, profiles, config and command.
 
 mod dsh;
-mod env_file;
 mod profile;
 mod rows;
+mod setup;
 mod yaml;
 
 use std::{
@@ -15,12 +15,12 @@ use serde_json::Value;
 
 pub use self::{
     dsh::{Dsh, QUICK, command, output},
-    env_file::load as load_env_file,
     profile::Profile,
-    rows::Rows,
+    rows::{OUR_ROW, Rows},
+    setup::Setup,
 };
 use super::Result;
-use crate::{adapter::Routes, backends, config};
+use crate::{adapter::Routes, config};
 
 #[derive(clap::Args)]
 pub struct ProfileArg {
@@ -37,23 +37,24 @@ impl ProfileArg {
 
     /// The backends as DSH would configure them.
     pub async fn routes(&self) -> Result<Routes> {
-        Ok(routes(Rows::read(&self.profile())?.config().await?))
+        let profile = self.profile();
+        let rows = Rows::read(&profile).await?;
+        Ok(Setup::read(&profile, &rows).await?.into_routes())
     }
 }
 
-pub fn routes(config: Value) -> Routes {
-    Routes::new(backends::ALL, config, config::cache_dir())
+fn named_home() -> Option<String> {
+    env::var("DSH_HOME").ok().filter(|home| !home.trim().is_empty())
 }
 
 pub fn home() -> PathBuf {
-    let named = env::var("DSH_HOME").ok().filter(|home| !home.trim().is_empty());
-    let home = config::user_path(named.as_deref().unwrap_or("~/.dsh"));
+    let home = config::user_path(named_home().as_deref().unwrap_or("~/.dsh"));
     std::path::absolute(&home).unwrap_or(home)
 }
 
-/// What DSH's Settings pages have saved, by section.
-pub fn settings() -> std::result::Result<Value, String> {
-    yaml::read(&home().join("settings.yaml"))
+/// What the Settings pages of a DSH before 0.2 have saved in this file of its home, by section.
+pub fn settings(file: &str) -> std::result::Result<Value, String> {
+    yaml::read(&home().join(file))
 }
 
 /// The `package.json` in `dir`, or null.

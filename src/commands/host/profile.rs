@@ -44,12 +44,14 @@ impl Profile {
     /// The profiles that exist: `web`, `desktop`, then the others by name.
     pub fn all() -> Vec<Self> {
         let folders = home().join("profiles").read_dir().into_iter().flatten().flatten();
-        let mut all: Vec<_> = folders
-            .filter_map(|folder| Self::parse(folder.file_name().to_str()?).ok())
-            .filter(|profile| profile.dir().join("package.json").is_file())
-            .collect();
+        let mut all: Vec<_> =
+            folders.filter_map(|folder| Self::parse(folder.file_name().to_str()?).ok()).filter(Self::exists).collect();
         all.sort_by_key(|profile| (*profile != Self::default(), !profile.is_desktop(), profile.name.clone()));
         all
+    }
+
+    pub fn exists(&self) -> bool {
+        self.dir().join("package.json").is_file()
     }
 
     /// Whether this is the profile of DSH's desktop app.

@@ -22,7 +22,7 @@ pub fn read(file: &Path) -> Result<Value, String> {
     }
 }
 
-fn parse(text: &str) -> Result<Value, ScanError> {
+pub fn parse(text: &str) -> Result<Value, ScanError> {
     // Only the library's own loading reports a repeated key, and only loading scalars unparsed keeps a `!!js` tag.
     Yaml::load_from_str(text)?;
     let mut loader = YamlLoader::<Yaml>::default();

@@ -17,7 +17,7 @@ use super::{
     content,
 };
 use crate::{
-    adapter::{Backend, Context, Diagnosis, Listing, LlmAdapter, Route, Session, Step, refuse_temperature},
+    adapter::{Backend, Context, Diagnosis, Listing, LlmAdapter, Route, Session, Step},
     process::{Launch, Launcher, Process, Spares},
     seam::{Code, Failure, Model, json::Lenient},
     tools::NameRules,
@@ -76,14 +76,12 @@ impl Cli {
         let passed = |name: &str| {
             launch.env.get(OsStr::new(name)).and_then(|value| value.to_str()).filter(|value| !value.is_empty())
         };
-        let withheld =
-            |key: &String| passed(key).is_none() && std::env::var_os(key).is_some_and(|value| !value.is_empty());
         let foreign = passed(URL).is_some_and(|url| url.trim_end_matches('/') != "https://api.anthropic.com");
-        let chosen = self.launcher.section.common.env().any(|(name, _)| name == URL);
+        let chosen = self.launcher.section.cli.env().any(|(name, _)| name == URL);
         if foreign
             && !chosen
             && passed("ANTHROPIC_AUTH_TOKEN").is_none()
-            && self.launcher.preset.api_keys.iter().any(withheld)
+            && self.launcher.withheld_keys().next().is_some()
         {
             let message = format!(
                 "{URL} and ANTHROPIC_API_KEY are both set, and the key is not passed on by default. Set `claudeCode.useApiKey: true` \
@@ -186,7 +184,6 @@ impl LlmAdapter for ClaudeCode {
 
     async fn open(&self, step: &Step) -> Result<Box<dyn Session>, Failure> {
         let cli = &self.0;
-        refuse_temperature(step, &cli.launcher.preset.title)?;
         let tools = step.request.tools.iter().map(|tool| {
             let mut entry = content::mcp_tool(step, tool);
             entry["_meta"] = json!({ "anthropic/maxResultSizeChars": 500_000 });
@@ -219,7 +216,7 @@ impl LlmAdapter for ClaudeCode {
         Ok(Box::new(session))
     }
 
-    fn stalled(&self) {
+    fn renew(&self) {
         self.0.spares.clear();
     }
 

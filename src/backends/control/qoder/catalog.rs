@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{BUILT_IN, OWN};
 use crate::{
     adapter::{Listing, Step},
-    seam::{Code, EFFORTS, Failure, Model, json::Lenient},
+    seam::{EFFORTS, Failure, Model, json::Lenient},
 };
 
 const USUAL_WINDOW: u64 = 200_000;
@@ -36,6 +36,7 @@ pub fn read(entry: &Value) -> Option<Model> {
         description: entry["descriptionEn"].non_empty().or(entry["description"].non_empty()),
         context_window: size(&entry["defaultContextWindow"]).or(Some(usual)),
         available_windows: windows,
+        image_target: None,
         images: entry["isVl"] == true,
         efforts,
         default_effort: entry["defaultEffort"].non_empty(),
@@ -96,11 +97,7 @@ impl<'a> Selection<'a> {
         {
             return Err(invalid(&format!("contextWindows.{name}"), &lacks(window)));
         }
-        let window = step.request.options.context_window.unwrap_or(in_force);
-        if !has_window(model, window) {
-            return Err(Failure::new(Code::InvalidRequest, format!("Qoder: {}.", lacks(window))));
-        }
-        Ok(Self { model, effort: step.effort().or(model.default_effort.as_deref()), window })
+        Ok(Self { model, effort: step.effort().or(model.default_effort.as_deref()), window: in_force })
     }
 
     /// The answer to `get_model_policy`. The CLI fails on a null.

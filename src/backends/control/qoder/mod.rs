@@ -27,7 +27,7 @@ use self::{
 };
 use super::channel::{Channel, answer_to};
 use crate::{
-    adapter::{Backend, Context, Diagnosis, Listing, LlmAdapter, Route, Session, Step, refuse_temperature},
+    adapter::{Backend, Context, Diagnosis, Listing, LlmAdapter, Route, Session, Step},
     process::{Launcher, Process, SharedProcess},
     seam::{Code, Failure, Model, json::Lenient},
     tools::NameRules,
@@ -191,7 +191,6 @@ impl LlmAdapter for Qoder {
 
     async fn open(&self, step: &Step) -> Result<Box<dyn Session>, Failure> {
         let (cli, launcher) = (&self.cli, &self.cli.launcher);
-        refuse_temperature(step, &launcher.preset.title)?;
         let selection = Selection::new(step, &self.windows, |key, why| launcher.section.invalid(key, why))?;
         let mut args = launcher.preset.args.clone();
         args.extend(step.max_tokens().into_iter().flat_map(|limit| ["--max-output-tokens".into(), limit.to_string()]));
@@ -207,7 +206,7 @@ impl LlmAdapter for Qoder {
         Ok(Box::new(session))
     }
 
-    fn stalled(&self) {
+    fn renew(&self) {
         self.cli.process.abandon();
     }
 
