@@ -1,20 +1,31 @@
 // The real CLIs that can run a turn with no account.
-import { mkdtempSync } from 'node:fs'
-import { join } from 'node:path'
-import { claudeCode } from '../tests/e2e/backends/claude-code.mjs'
-import { codex } from '../tests/e2e/backends/codex.mjs'
-import { opencode1, opencode2 } from '../tests/e2e/backends/opencode.mjs'
-import { SYSTEM, TOOLS } from './host.mjs'
+import { mkdtempSync } from "node:fs";
+import { join } from "node:path";
+import { claudeCode } from "../tests/e2e/backends/claude-code.mjs";
+import { codex } from "../tests/e2e/backends/codex.mjs";
+import { opencode1, opencode2 } from "../tests/e2e/backends/opencode.mjs";
+import { SYSTEM, TOOLS } from "./host.mjs";
 
 export const REAL = [
-  { name: 'Claude Code', backend: claudeCode, floor: 'floors/claude-code', sdk: 'peers/claude-sdk' },
-  { name: 'Codex', backend: codex, floor: 'floors/codex', sdk: 'peers/codex-sdk' },
-  { name: 'OpenCode 2', backend: opencode2, floor: 'floors/opencode2' },
-  { name: 'OpenCode 1', backend: opencode1, floor: 'floors/opencode1' },
-]
+  {
+    name: "Claude Code",
+    backend: claudeCode,
+    floor: "floors/claude-code",
+    sdk: "peers/claude-sdk",
+  },
+  { name: "Codex", backend: codex, floor: "floors/codex", sdk: "peers/codex-sdk" },
+  { name: "OpenCode 2", backend: opencode2, floor: "floors/opencode2" },
+  { name: "OpenCode 1", backend: opencode1, floor: "floors/opencode1" },
+];
 
 /** A conversation on a floor or a peer. */
 export async function startDirect(module, { env, dir, backend }) {
-  const { start } = await import(`./${module}.mjs`)
-  return start({ env, dir: mkdtempSync(join(dir, 'direct')), model: backend.model, system: SYSTEM, tools: TOOLS })
+  const { start } = await import(`./${module}.mjs`);
+  return start({
+    env,
+    dir: mkdtempSync(join(dir, "direct")),
+    model: backend.model,
+    system: SYSTEM,
+    tools: TOOLS,
+  });
 }

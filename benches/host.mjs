@@ -1,100 +1,159 @@
 // DSH's LLM service in this process with one plugin loaded, and conversations through `ctx.llm.stream`.
-import { cpSync, mkdirSync, mkdtempSync, symlinkSync } from 'node:fs'
-import { createRequire } from 'node:module'
-import { tmpdir } from 'node:os'
-import { dirname, join } from 'node:path'
-import { result, user } from '../tests/e2e/support/dsh.mjs'
-import { binary, createHome, root } from '../tests/e2e/support/home.mjs'
-import { startModel } from '../tests/e2e/support/model.mjs'
-import { PROBE, probe } from '../tests/e2e/support/stage.mjs'
+import { cpSync, mkdirSync, mkdtempSync, symlinkSync } from "node:fs";
+import { createRequire } from "node:module";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { result, user } from "../tests/e2e/support/dsh.mjs";
+import { binary, createHome, root } from "../tests/e2e/support/home.mjs";
+import { startModel } from "../tests/e2e/support/model.mjs";
+import { PROBE, probe } from "../tests/e2e/support/stage.mjs";
 
-export const DSH_MODULES = join(root, '.tools/dsh/node_modules/.pnpm/node_modules')
-const fromDsh = (name) => import(createRequire(`${DSH_MODULES}/`).resolve(`@deepseek-ai/${name}`))
-const { Context } = await fromDsh('cordis')
-const { default: LlmService, deepFreeze } = await fromDsh('dsh-llm')
+export const DSH_MODULES = join(root, ".tools/dsh/node_modules/.pnpm/node_modules");
+const fromDsh = (name) => import(createRequire(`${DSH_MODULES}/`).resolve(`@deepseek-ai/${name}`));
+const { Context } = await fromDsh("cordis");
+const { default: LlmService, deepFreeze } = await fromDsh("dsh-llm");
 
 /** A copy of the shim that finds DSH's packages, as an installed one does. */
-export const SHIM = join(mkdtempSync(join(tmpdir(), 'shim')), 'index.js')
-cpSync(join(root, 'shim'), dirname(SHIM), { recursive: true })
-symlinkSync(DSH_MODULES, join(dirname(SHIM), 'node_modules'))
+export const SHIM = join(mkdtempSync(join(tmpdir(), "shim")), "index.js");
+cpSync(join(root, "shim"), dirname(SHIM), { recursive: true });
+symlinkSync(DSH_MODULES, join(dirname(SHIM), "node_modules"));
 
-export const filler = (bytes) => 'The quick brown fox jumps over the lazy dog. '.repeat(Math.ceil(bytes / 45)).slice(0, bytes)
+export const filler = (bytes) =>
+  "The quick brown fox jumps over the lazy dog. ".repeat(Math.ceil(bytes / 45)).slice(0, bytes);
 /** The sizes of headless DSH: a prompt of 4 KB, and 25 tools of 26 KB. */
-export const SYSTEM = filler(4100)
-export const TOOLS = [PROBE, ...Array.from({ length: 24 }, (_, at) => ({ ...PROBE, name: `tool_${at}`, description: filler(950) }))]
+export const SYSTEM = filler(4100);
+export const TOOLS = [
+  PROBE,
+  ...Array.from({ length: 24 }, (_, at) => ({
+    ...PROBE,
+    name: `tool_${at}`,
+    description: filler(950),
+  })),
+];
 
-const TOOL_COPIES = [0, 1, 2].map(() => deepFreeze(structuredClone(TOOLS)))
+const TOOL_COPIES = [0, 1, 2].map(() => deepFreeze(structuredClone(TOOLS)));
 
 /** Makes either kind of model, the scripted one or the fake CLI's, call one tool. */
-export const CALL = '#calls=1 '
+export const CALL = "#calls=1 ";
 
 /** The Rust fake in Claude Code's place: a CLI that takes next to no time. */
 export const fakeCli = {
-  route: 'claude-code',
-  model: 'default',
+  route: "claude-code",
+  model: "default",
   setUp({ dir }) {
-    mkdirSync(join(dir, 'bin'))
-    symlinkSync(join(dirname(binary), 'examples/fake-cli'), join(dir, 'bin/claude'))
-    return { path: [join(dir, 'bin')] }
+    mkdirSync(join(dir, "bin"));
+    symlinkSync(join(dirname(binary), "examples/fake-cli"), join(dir, "bin/claude"));
+    return { path: [join(dir, "bin")] };
   },
-}
+};
 
 /** A HOME for `backend`, with a scripted model that answers at once. It obeys `#calls=1` and `#hang` at the very end. */
 export async function setUp(backend, options) {
   const model = await startModel((view) => {
-    const last = view.items.findLast(({ role, text }) => role !== 'system' && text)?.text.slice(-200) ?? ''
-    const reply = last.includes(CALL) && !last.includes('tool output') ? { text: 'Calling.', calls: [probe('x')] } : { text: 'An answer.' }
-    if (last.includes('#hang') && !last.includes('go on')) reply.end = 'hang'
-    if (!model.keepsRequests) model.requests.fill(undefined)
-    return backend.adaptReply?.(reply, view) ?? reply
-  })
-  return { backend, model, ...(await createHome(backend, model, options)) }
+    const last =
+      view.items.findLast(({ role, text }) => role !== "system" && text)?.text.slice(-200) ?? "";
+    const reply =
+      last.includes(CALL) && !last.includes("tool output")
+        ? { text: "Calling.", calls: [probe("x")] }
+        : { text: "An answer." };
+    if (last.includes("#hang") && !last.includes("go on")) reply.end = "hang";
+    if (!model.keepsRequests) model.requests.fill(undefined);
+    return backend.adaptReply?.(reply, view) ?? reply;
+  });
+  return { backend, model, ...(await createHome(backend, model, options)) };
 }
 
 /** `plugin` is a module's path, or the plugin itself. `services` and the plugins `before` are added to the context. */
-export async function startHost(home, { plugin = SHIM, config = home.config, services = {}, before = [] } = {}) {
+export async function startHost(
+  home,
+  { plugin = SHIM, config = home.config, services = {}, before = [] } = {},
+) {
   // The shim passes this process's environment on.
-  for (const name of Object.keys(process.env)) delete process.env[name]
-  Object.assign(process.env, home.env, { DSH_LLMD_BIN: binary })
-  const ctx = new Context()
-  const sessions = { get: (id) => ({ id, header: { cwd: home.project } }) }
-  for (const [name, service] of Object.entries({ sessions, agents: { currentInitiator() {} }, ...services })) ctx.provide(name, service)
-  for (const service of [LlmService, ...before]) await ctx.plugin(service)
-  const fiber = await ctx.plugin(typeof plugin === 'string' ? await import(plugin) : plugin, config)
-  const selection = { provider: home.backend.route, model: home.backend.model }
-  return { ctx, chat: (options) => chat(ctx, { ...selection, ...options }), close: () => fiber.dispose() }
+  for (const name of Object.keys(process.env)) delete process.env[name];
+  Object.assign(process.env, home.env, { DSH_LLMD_BIN: binary });
+  const ctx = new Context();
+  const sessions = { get: (id) => ({ id, header: { cwd: home.project } }) };
+  for (const [name, service] of Object.entries({
+    sessions,
+    agents: { currentInitiator() {} },
+    ...services,
+  }))
+    ctx.provide(name, service);
+  for (const service of [LlmService, ...before]) await ctx.plugin(service);
+  const fiber = await ctx.plugin(
+    typeof plugin === "string" ? await import(plugin) : plugin,
+    config,
+  );
+  const selection = { provider: home.backend.route, model: home.backend.model };
+  return {
+    ctx,
+    chat: (options) => chat(ctx, { ...selection, ...options }),
+    close: () => fiber.dispose(),
+  };
 }
 
-export const loadDsh = fromDsh
+export const loadDsh = fromDsh;
 
 /** A history of `count` messages of 2 KB that ends in an answer. */
 export function history(count, { route, model }) {
-  const answer = (at) => ({ role: 'assistant', source: { kind: 'model', provider: route, model }, content: [{ type: 'text', text: `${at} ${filler(2000)}` }] })
-  return Array.from({ length: count }, (_, at) => (at % 2 ? answer(at) : user(`${at} ${filler(2000)}`)))
+  const answer = (at) => ({
+    role: "assistant",
+    source: { kind: "model", provider: route, model },
+    content: [{ type: "text", text: `${at} ${filler(2000)}` }],
+  });
+  return Array.from({ length: count }, (_, at) =>
+    at % 2 ? answer(at) : user(`${at} ${filler(2000)}`),
+  );
 }
 
 /** A conversation as DSH's loop holds it, with the interface of a floor. Messages are frozen, and each step gets new arrays. */
 function chat(ctx, { messages: earlier = [], ...options }) {
-  const keep = (message) => deepFreeze({ id: crypto.randomUUID(), ...message })
-  const messages = earlier.map(keep)
-  const sessionId = crypto.randomUUID()
+  const keep = (message) => deepFreeze({ id: crypto.randomUUID(), ...message });
+  const messages = earlier.map(keep);
+  const sessionId = crypto.randomUUID();
   const step = async (message, onDelta, signal) => {
-    messages.push(keep(message))
-    const content = []
-    const request = { sessionId, system: SYSTEM, tools: TOOL_COPIES[messages.length % 3], ...options, messages: messages.slice(), signal }
+    messages.push(keep(message));
+    const content = [];
+    const request = {
+      sessionId,
+      system: SYSTEM,
+      tools: TOOL_COPIES[messages.length % 3],
+      ...options,
+      messages: messages.slice(),
+      signal,
+    };
     for await (const chunk of ctx.llm.stream(request)) {
-      if (chunk.type === 'text-delta') onDelta?.(chunk.text)
-      if (chunk.type === 'block-end') content.push(chunk.block)
-      if (chunk.type !== 'finish') continue
-      if (chunk.reason.kind === 'error') throw new Error(`${options.provider}: ${chunk.reason.failure.message}`)
-      const source = { kind: 'model', provider: options.provider, model: options.model, replayState: chunk.replayState }
-      messages.push(keep({ role: 'assistant', source, content: content.length ? content : [{ type: 'text', text: 'An' }] }))
+      if (chunk.type === "text-delta") onDelta?.(chunk.text);
+      if (chunk.type === "block-end") content.push(chunk.block);
+      if (chunk.type !== "finish") continue;
+      if (chunk.reason.kind === "error")
+        throw new Error(`${options.provider}: ${chunk.reason.failure.message}`);
+      const source = {
+        kind: "model",
+        provider: options.provider,
+        model: options.model,
+        replayState: chunk.replayState,
+      };
+      messages.push(
+        keep({
+          role: "assistant",
+          source,
+          content: content.length ? content : [{ type: "text", text: "An" }],
+        }),
+      );
     }
-  }
+  };
   return {
     messages,
     say: (content, onDelta, signal) => step(user(content), onDelta, signal),
-    result: (text, onDelta) => step(result(messages.at(-1).content.find(({ type }) => type === 'tool-call'), text), onDelta),
-    close: () => ctx.emit('session/disposed', { id: sessionId }),
-  }
+    result: (text, onDelta) =>
+      step(
+        result(
+          messages.at(-1).content.find(({ type }) => type === "tool-call"),
+          text,
+        ),
+        onDelta,
+      ),
+    close: () => ctx.emit("session/disposed", { id: sessionId }),
+  };
 }

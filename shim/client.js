@@ -1,7 +1,7 @@
 // DSH's calls, passed on to the daemon, which is started on the first of them and again after it has died.
-import { Daemon } from './daemon.js'
-import { userEnvironment } from './environment.js'
-import { heldBy, stream } from './requests.js'
+import { Daemon } from "./daemon.js";
+import { userEnvironment } from "./environment.js";
+import { heldBy, stream } from "./requests.js";
 
 /** @import { Context, GenerateOptions } from './host.js' */
 /** @import { ModelInfo } from './wire.js' */
@@ -9,83 +9,98 @@ import { heldBy, stream } from './requests.js'
 /** @param {Context} ctx @param {(id: string) => string} daemonRoute @param {() => object} config */
 export function createClient(ctx, daemonRoute, config) {
   /** @type {Daemon | undefined} */
-  let daemon
-  let closed = false
-  let hasListed = false
+  let daemon;
+  let closed = false;
+  let hasListed = false;
   /** DSH resolves the model up to three times a step. @type {Map<string, ModelInfo>} */
-  const resolved = new Map()
+  const resolved = new Map();
   /** The sessions that each abort signal covers. @type {WeakMap<AbortSignal, Set<string>>} */
-  const watched = new WeakMap()
+  const watched = new WeakMap();
 
   /** The picker lists models once, and again only on this event. */
   const modelsChanged = () => {
-    resolved.clear()
+    resolved.clear();
     try {
-      ctx.emit('llm/adapters-updated')
+      ctx.emit("llm/adapters-updated");
     } catch {
       // A listener's failure is not the daemon's.
     }
-  }
+  };
   const connect = () => {
-    if (daemon && (!daemon.ended || closed)) return daemon
-    daemon = new Daemon(config(), userEnvironment(ctx), modelsChanged)
+    if (daemon && (!daemon.ended || closed)) return daemon;
+    daemon = new Daemon(config(), userEnvironment(ctx), modelsChanged);
     // The last one was watching for new CLIs and logins.
-    if (hasListed) daemon.notify('watch', {})
-    return daemon
-  }
+    if (hasListed) daemon.notify("watch", {});
+    return daemon;
+  };
   /** @param {string} provider @param {ModelInfo} model */
   const remember = (provider, model) => {
-    model.provider = provider
+    model.provider = provider;
     // An entry without a window may be the stand-in for a model that cannot run yet.
-    if (model.context) resolved.set(`${provider} ${model.id}`, model)
-    return model
-  }
+    if (model.context) resolved.set(`${provider} ${model.id}`, model);
+    return model;
+  };
   /** @param {string} sessionId */
-  const turnEnded = (sessionId) => daemon?.notify('turnEnded', { sessionId })
+  const turnEnded = (sessionId) => daemon?.notify("turnEnded", { sessionId });
 
   return {
     turnEnded,
     /** @param {string} sessionId */
-    sessionEnded: (sessionId) => daemon && heldBy(daemon).delete(sessionId) && daemon.notify('sessionEnded', { sessionId }),
+    sessionEnded: (sessionId) =>
+      daemon && heldBy(daemon).delete(sessionId) && daemon.notify("sessionEnded", { sessionId }),
     /** Puts the config in force for the next step. */
     reconfigure() {
-      daemon?.notify('configure', { config: config() })
-      modelsChanged()
+      daemon?.notify("configure", { config: config() });
+      modelsChanged();
     },
     close() {
-      closed = true
-      daemon?.close()
+      closed = true;
+      daemon?.close();
     },
     /** @param {string} provider */
     async listModels(provider) {
-      const connected = connect()
-      if (!hasListed) connected.notify('watch', {})
-      hasListed = true
+      const connected = connect();
+      if (!hasListed) connected.notify("watch", {});
+      hasListed = true;
       /** @type {ModelInfo[]} */
-      const models = await connected.request('listModels', { provider: daemonRoute(provider) }).result
-      return models.map((model) => remember(provider, model))
+      const models = await connected.request("listModels", { provider: daemonRoute(provider) })
+        .result;
+      return models.map((model) => remember(provider, model));
     },
     /** @param {string} provider @param {string} model @param {AbortSignal} [signal] */
     async resolveModel(provider, model, signal) {
-      const known = resolved.get(`${provider} ${model}`)
-      if (known) return known
-      signal?.throwIfAborted()
-      const ask = () => connect().request('resolveModel', { provider: daemonRoute(provider), model }).result
-      let abort = () => {}
-      const aborted = new Promise((_, reject) => signal?.addEventListener('abort', (abort = () => reject(signal.reason))))
+      const known = resolved.get(`${provider} ${model}`);
+      if (known) return known;
+      signal?.throwIfAborted();
+      const ask = () =>
+        connect().request("resolveModel", { provider: daemonRoute(provider), model }).result;
+      let abort = () => {};
+      const aborted = new Promise((_, reject) =>
+        signal?.addEventListener("abort", (abort = () => reject(signal.reason))),
+      );
       // DSH does not retry this call, so one death of the daemon is got over here.
-      return remember(provider, await Promise.race([ask().catch(ask), aborted]).finally(() => signal?.removeEventListener('abort', abort)))
+      return remember(
+        provider,
+        await Promise.race([ask().catch(ask), aborted]).finally(() =>
+          signal?.removeEventListener("abort", abort),
+        ),
+      );
     },
     /** @param {GenerateOptions} options @param {ModelInfo} model */
     stream(options, model) {
-      const { signal, sessionId, purpose } = options
+      const { signal, sessionId, purpose } = options;
       // One signal spans a turn, and fires also while DSH runs a tool for which the CLI is still waiting.
       if (signal && sessionId && !purpose) {
-        const sessions = watched.get(signal) ?? new Set()
-        if (sessions.size === 0) signal.addEventListener('abort', () => sessions.forEach(turnEnded), { once: true })
-        watched.set(signal, sessions.add(sessionId))
+        const sessions = watched.get(signal) ?? new Set();
+        if (sessions.size === 0)
+          signal.addEventListener("abort", () => sessions.forEach(turnEnded), { once: true });
+        watched.set(signal, sessions.add(sessionId));
       }
-      return stream(ctx, connect, { ...options, provider: daemonRoute(options.provider), imageTarget: model.imageTarget })
+      return stream(ctx, connect, {
+        ...options,
+        provider: daemonRoute(options.provider),
+        imageTarget: model.imageTarget,
+      });
     },
-  }
+  };
 }

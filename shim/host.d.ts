@@ -1,97 +1,109 @@
 // The parts of DSH that the shim uses, in shapes that hold for every host version.
-import type { StreamParams } from './wire.js'
+import type { StreamParams } from "./wire.js";
 
 export interface Attachment {
-  mediaType: string
-  width: number
-  height: number
+  mediaType: string;
+  width: number;
+  height: number;
 }
 
 export interface Block {
-  type: string
-  attachment?: Attachment
-  offloaded?: boolean
-  content?: readonly Block[]
+  type: string;
+  attachment?: Attachment;
+  offloaded?: boolean;
+  content?: readonly Block[];
 }
 
 export interface Message {
-  content?: readonly Block[]
+  content?: readonly Block[];
 }
 
-export interface GenerateOptions extends Omit<StreamParams, 'messages' | 'hold' | 'base' | 'fittedImages'> {
-  messages: readonly Message[]
-  signal?: AbortSignal
+export interface GenerateOptions extends Omit<
+  StreamParams,
+  "messages" | "hold" | "base" | "fittedImages"
+> {
+  messages: readonly Message[];
+  signal?: AbortSignal;
 }
 
 export interface Session {
-  id: string
-  header?: { cwd?: string }
+  id: string;
+  header?: { cwd?: string };
 }
 
 export interface Registration {
-  (): void
-  replace(next: any[]): void
+  (): void;
+  replace(next: any[]): void;
 }
 
 export interface Llm {
-  listProviders(): { id: string }[]
-  listConfigurableProviders(): { provider: string }[]
-  registerAdapter(routes: unknown[], ...adapter: unknown[]): Registration
-  registerConfigurableProviders(cards: unknown[], ...none: unknown[]): Registration
+  listProviders(): { id: string }[];
+  listConfigurableProviders(): { provider: string }[];
+  registerAdapter(routes: unknown[], ...adapter: unknown[]): Registration;
+  registerConfigurableProviders(cards: unknown[], ...none: unknown[]): Registration;
 }
 
 export interface Attachments {
-  readImage(attachment: Attachment, signal?: AbortSignal): Promise<{ data: Uint8Array }>
+  readImage(attachment: Attachment, signal?: AbortSignal): Promise<{ data: Uint8Array }>;
   readImageRequest?(
     attachment: Attachment,
     size: { width: number; height: number; maxPixels: number; maxBytes: number },
     signal?: AbortSignal,
-  ): Promise<Attachment & { data: Uint8Array }>
+  ): Promise<Attachment & { data: Uint8Array }>;
 }
 
 /** `@deepseek-ai/dsh-llm` */
 export interface LlmPackage {
-  LlmAdapter: { prototype: object }
-  IMAGE_OFFLOAD_REQUIRED_CODE?: string
-  offloadedImageText?(attachment: Attachment, access: unknown): string
-  resolveImageAttachmentAccess?(attachments: Attachments, mapPath: (path: string) => string | undefined, attachment: Attachment): unknown
+  LlmAdapter: { prototype: object };
+  IMAGE_OFFLOAD_REQUIRED_CODE?: string;
+  offloadedImageText?(attachment: Attachment, access: unknown): string;
+  resolveImageAttachmentAccess?(
+    attachments: Attachments,
+    mapPath: (path: string) => string | undefined,
+    attachment: Attachment,
+  ): unknown;
 }
 
 interface Schema {
-  volatile?(): Schema
+  volatile?(): Schema;
 }
 
 /** `@deepseek-ai/schemastery` */
 export interface Schemas {
-  any(): Schema
-  dict(value: Schema): Schema
-  object(fields: object): Schema
+  any(): Schema;
+  dict(value: Schema): Schema;
+  object(fields: object): Schema;
 }
 
 export interface Volatile<Value> {
-  get(): Value
+  get(): Value;
 }
 
 interface Services {
-  attachments: Attachments
-  fs: { processPathFromHostPath?(path: string): string | undefined }
+  attachments: Attachments;
+  fs: { processPathFromHostPath?(path: string): string | undefined };
   launchEnvironment: {
-    get(name: string): { source: string } | undefined
-    getFrom(name: string, sources: string[]): { value: string } | undefined
-  }
-  sessions: { get(id: string): Session | undefined }
-  settings: { register?(namespace: string, schema: Schema): { get(): object; watch(listener: () => void): void } }
-  workingDirectory: { get(session: Session): string | undefined }
+    get(name: string): { source: string } | undefined;
+    getFrom(name: string, sources: string[]): { value: string } | undefined;
+  };
+  sessions: { get(id: string): Session | undefined };
+  settings: {
+    register?(
+      namespace: string,
+      schema: Schema,
+    ): { get(): object; watch(listener: () => void): void };
+  };
+  workingDirectory: { get(session: Session): string | undefined };
 }
 
 export interface Context {
-  llm: Llm
-  fiber?: { entry?: { options: { id: string } } }
-  get<Name extends keyof Services>(name: Name): Services[Name] | undefined
-  on(event: 'session/event', listener: (session: Session, event: { type: string }) => void): void
-  on(event: 'session/disposed', listener: (session: Session) => void): void
-  on(event: 'loader/volatile-update', listener: () => void): void
-  emit(event: 'llm/adapters-updated'): void
-  inject(services: (keyof Services)[], run: (ctx: Context) => unknown): void
-  effect(setUp: () => () => unknown): void
+  llm: Llm;
+  fiber?: { entry?: { options: { id: string } } };
+  get<Name extends keyof Services>(name: Name): Services[Name] | undefined;
+  on(event: "session/event", listener: (session: Session, event: { type: string }) => void): void;
+  on(event: "session/disposed", listener: (session: Session) => void): void;
+  on(event: "loader/volatile-update", listener: () => void): void;
+  emit(event: "llm/adapters-updated"): void;
+  inject(services: (keyof Services)[], run: (ctx: Context) => unknown): void;
+  effect(setUp: () => () => unknown): void;
 }

@@ -1,39 +1,39 @@
 // The DSH plugin. At boot it only registers the routes: the rest is loaded, and the daemon started, on first use.
 // Nothing here may throw at boot or leave a rejection unhandled: either would end DSH.
-import { RETRY_POLICY } from './constants.js'
-import { llm, schemas } from './library.js'
-import { claimCards, claimRoutes, configuredRoutes } from './routes.js'
+import { RETRY_POLICY } from "./constants.js";
+import { llm, schemas } from "./library.js";
+import { claimCards, claimRoutes, configuredRoutes } from "./routes.js";
 
 /** @import { createClient } from './client.js' */
 /** @import { Context, GenerateOptions, Volatile } from './host.js' */
 /** @import { Row } from './routes.js' */
 /** @import { ModelInfo } from './wire.js' */
 
-export const name = 'llmd'
-export const inject = ['llm']
+export const name = "llmd";
+export const inject = ["llm"];
 
 /**
  * Volatile, so that DSH 0.2 passes an edit on without unloading the plugin, and moves our section of settings.yaml into
  * the row. It takes anything: the daemon checks the keys, and says what is wrong where the user will see it.
  */
-export const Config = schemas?.dict(schemas.any()).volatile?.()
+export const Config = schemas?.dict(schemas.any()).volatile?.();
 
 /** @param {Context} ctx @param {Row | Volatile<Row>} [row] */
 export function apply(ctx, row) {
   /** The `llmd` section of settings.yaml, before DSH 0.2. @type {() => object | undefined} */
-  let savedSettings = () => undefined
-  const ofRow = () => (typeof row?.get === 'function' ? row.get() : row)
-  const config = () => /** @type {Row} */ ({ ...ofRow(), ...savedSettings() })
-  let routes = configuredRoutes(config())
+  let savedSettings = () => undefined;
+  const ofRow = () => (typeof row?.get === "function" ? row.get() : row);
+  const config = () => /** @type {Row} */ ({ ...ofRow(), ...savedSettings() });
+  let routes = configuredRoutes(config());
   /** @param {string} id */
-  const routeOf = (id) => routes.find((route) => route.id === id)
+  const routeOf = (id) => routes.find((route) => route.id === id);
 
   /** @type {ReturnType<typeof createClient> | undefined} */
-  let client
+  let client;
   const load = async () => {
-    const { createClient } = await import('./client.js')
-    return (client ??= createClient(ctx, (id) => routeOf(id)?.daemonId ?? id, config))
-  }
+    const { createClient } = await import("./client.js");
+    return (client ??= createClient(ctx, (id) => routeOf(id)?.daemonId ?? id, config));
+  };
 
   const adapter = {
     // DSH adds methods to its base class over time, and calls them unguarded.
@@ -45,49 +45,60 @@ export function apply(ctx, row) {
     /** @param {string} provider */
     listModels: async (provider) => (client ?? (await load())).listModels(provider),
     /** @param {string} provider @param {string} id @param {AbortSignal} [signal] */
-    resolveModel: async (provider, id, signal) => (client ?? (await load())).resolveModel(provider, id, signal),
+    resolveModel: async (provider, id, signal) =>
+      (client ?? (await load())).resolveModel(provider, id, signal),
     /** @param {string} provider @param {string} id @param {AbortSignal} [signal] */
     async prepareCall(provider, id, signal) {
-      const model = await adapter.resolveModel(provider, id, signal)
-      return { model, stream: (/** @type {GenerateOptions} */ options) => adapter.stream(options, model) }
+      const model = await adapter.resolveModel(provider, id, signal);
+      return {
+        model,
+        stream: (/** @type {GenerateOptions} */ options) => adapter.stream(options, model),
+      };
     },
     /** @param {GenerateOptions} options @param {ModelInfo} [resolved] DSH 0.1.0 has no `prepareCall`. */
     async *stream(options, resolved) {
-      const model = resolved ?? (await adapter.resolveModel(options.provider, options.model, options.signal))
-      yield* (client ?? (await load())).stream(options, model)
+      const model =
+        resolved ?? (await adapter.resolveModel(options.provider, options.model, options.signal));
+      yield* (client ?? (await load())).stream(options, model);
     },
-  }
+  };
 
   const register = () => {
-    const claims = [claimRoutes(ctx, adapter), claimCards(ctx, ctx.fiber?.entry?.options.id ?? name)]
+    const claims = [
+      claimRoutes(ctx, adapter),
+      claimCards(ctx, ctx.fiber?.entry?.options.id ?? name),
+    ];
     const update = () => {
-      routes = configuredRoutes(config())
-      client?.reconfigure()
-      for (const claim of claims) claim(routes)
-    }
-    update()
-    ctx.on('loader/volatile-update', update)
-    ctx.inject(['settings'], (ctx) =>
+      routes = configuredRoutes(config());
+      client?.reconfigure();
+      for (const claim of claims) claim(routes);
+    };
+    update();
+    ctx.on("loader/volatile-update", update);
+    ctx.inject(["settings"], (ctx) =>
       guarded(() => {
-        const section = schemas && ctx.get('settings')?.register?.(name, schemas.object({}))
-        if (!section) return
-        savedSettings = () => section.get()
-        section.watch(update)
-        update()
+        const section = schemas && ctx.get("settings")?.register?.(name, schemas.object({}));
+        if (!section) return;
+        savedSettings = () => section.get();
+        section.watch(update);
+        update();
       }),
-    )
-    ctx.on('session/event', (session, event) => event.type === 'turn/end' && client?.turnEnded(session.id))
-    ctx.on('session/disposed', ({ id }) => client?.sessionEnded(id))
-    ctx.effect(() => () => client?.close())
-  }
-  guarded(register)
+    );
+    ctx.on(
+      "session/event",
+      (session, event) => event.type === "turn/end" && client?.turnEnded(session.id),
+    );
+    ctx.on("session/disposed", ({ id }) => client?.sessionEnded(id));
+    ctx.effect(() => () => client?.close());
+  };
+  guarded(register);
 }
 
 /** @param {() => void} action */
 function guarded(action) {
   try {
-    action()
+    action();
   } catch (error) {
-    console.error(`dsh-llmd does not work with this version of DSH (${error}). Upgrade dsh-llmd.`)
+    console.error(`dsh-llmd does not work with this version of DSH (${error}). Upgrade dsh-llmd.`);
   }
 }

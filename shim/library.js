@@ -1,12 +1,12 @@
 // DSH's own packages. They are missing where the plugin is only linked, and a static import could stop DSH from booting.
 
 /** @param {string} name @returns {Promise<any>} */
-const load = (name) => import(`@deepseek-ai/${name}`).catch(() => undefined)
+const load = (name) => import(`@deepseek-ai/${name}`).catch(() => undefined);
 
-const [llmPackage, schemaPackage] = await Promise.all([load('dsh-llm'), load('schemastery')])
+const [llmPackage, schemaPackage] = await Promise.all([load("dsh-llm"), load("schemastery")]);
 
 /** @type {import('./host.js').LlmPackage | undefined} */
-export const llm = llmPackage
+export const llm = llmPackage;
 
 /** @type {import('./host.js').Schemas | undefined} */
-export const schemas = schemaPackage?.default
+export const schemas = schemaPackage?.default;

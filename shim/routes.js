@@ -1,5 +1,5 @@
 // Claims our routes in DSH: as an adapter, and as cards under Settings > Models.
-import { ROUTES } from './constants.js'
+import { ROUTES } from "./constants.js";
 
 /** @import { Context, Registration } from './host.js' */
 /** @typedef {{ id: string, name: string, daemonId: string }} Route */
@@ -10,12 +10,22 @@ import { ROUTES } from './constants.js'
  * @param {Row} [config]
  */
 export function configuredRoutes(config) {
-  return ROUTES.filter(({ section }) => config?.[section]?.enabled !== false).flatMap(({ id: daemonId, name, section }) => {
-    const given = config?.[section]?.providers
-    const renames = Array.isArray(given) && ROUTES.filter((route) => route.section === section).length === 1
-    const ids = renames ? given.filter((id) => id && typeof id === 'string' && !ROUTES.some((route) => route.id === id && id !== daemonId)) : []
-    return [...new Set(ids.length > 0 ? ids : [daemonId])].map((id) => ({ id, name, daemonId }))
-  })
+  return ROUTES.filter(({ section }) => config?.[section]?.enabled !== false).flatMap(
+    ({ id: daemonId, name, section }) => {
+      const given = config?.[section]?.providers;
+      const renames =
+        Array.isArray(given) && ROUTES.filter((route) => route.section === section).length === 1;
+      const ids = renames
+        ? given.filter(
+            (id) =>
+              id &&
+              typeof id === "string" &&
+              !ROUTES.some((route) => route.id === id && id !== daemonId),
+          )
+        : [];
+      return [...new Set(ids.length > 0 ? ids : [daemonId])].map((id) => ({ id, name, daemonId }));
+    },
+  );
 }
 
 /**
@@ -27,47 +37,51 @@ export function configuredRoutes(config) {
  * @returns {(wanted: Entry[]) => void}
  */
 function claim(ctx, method, registered, routeOf, ...rest) {
-  const service = Object.getPrototypeOf(ctx.llm)
-  const original = service[method]
+  const service = Object.getPrototypeOf(ctx.llm);
+  const original = service[method];
   /** @type {Entry[]} */
-  let ours = []
+  let ours = [];
   /** @type {Registration | undefined} */
-  let registration
+  let registration;
   /** @param {Entry[]} entries */
   const hold = (entries) => {
-    if (entries.length === ours.length && entries.every((entry, at) => routeOf(entry) === routeOf(ours[at]))) return
-    ours = entries
-    if (registration) registration.replace(entries)
-    else registration = original.call(ctx.llm, entries, ...rest)
-  }
+    if (
+      entries.length === ours.length &&
+      entries.every((entry, at) => routeOf(entry) === routeOf(ours[at]))
+    )
+      return;
+    ours = entries;
+    if (registration) registration.replace(entries);
+    else registration = original.call(ctx.llm, entries, ...rest);
+  };
   /** @param {Entry[]} theirs */
   const giveUp = (theirs) => {
-    hold(ours.filter((entry) => !theirs.map(routeOf).includes(routeOf(entry))))
-    return theirs
-  }
+    hold(ours.filter((entry) => !theirs.map(routeOf).includes(routeOf(entry))));
+    return theirs;
+  };
   /** @this {unknown} @param {Entry[]} entries @param {unknown[]} others */
   service[method] = function (entries, ...others) {
     /** @type {Registration} */
-    const handle = original.call(this, giveUp(entries), ...others)
-    const { replace } = handle
-    handle.replace = (next) => replace(giveUp(next))
-    return handle
-  }
+    const handle = original.call(this, giveUp(entries), ...others);
+    const { replace } = handle;
+    handle.replace = (next) => replace(giveUp(next));
+    return handle;
+  };
   ctx.effect(() => () => {
-    ours = []
-    service[method] = original
-  })
+    ours = [];
+    service[method] = original;
+  });
   return (wanted) => {
-    const taken = registered().filter((id) => !ours.map(routeOf).includes(id))
-    hold(wanted.filter((entry) => !taken.includes(routeOf(entry))))
-  }
+    const taken = registered().filter((id) => !ours.map(routeOf).includes(id));
+    hold(wanted.filter((entry) => !taken.includes(routeOf(entry))));
+  };
 }
 
 /** @param {Context} ctx @param {object} adapter @returns {(routes: Route[]) => void} */
 export function claimRoutes(ctx, adapter) {
-  const registered = () => ctx.llm.listProviders().map(({ id }) => id)
-  const hold = claim(ctx, 'registerAdapter', registered, (/** @type {string} */ id) => id, adapter)
-  return (routes) => hold(routes.map(({ id }) => id))
+  const registered = () => ctx.llm.listProviders().map(({ id }) => id);
+  const hold = claim(ctx, "registerAdapter", registered, (/** @type {string} */ id) => id, adapter);
+  return (routes) => hold(routes.map(({ id }) => id));
 }
 
 /**
@@ -75,7 +89,20 @@ export function claimRoutes(ctx, adapter) {
  * @param {Context} ctx @param {string} settingsNs @returns {(routes: Route[]) => void}
  */
 export function claimCards(ctx, settingsNs) {
-  const registered = () => ctx.llm.listConfigurableProviders().map(({ provider }) => provider)
-  const hold = claim(ctx, 'registerConfigurableProviders', registered, (/** @type {{ provider: string }} */ card) => card.provider)
-  return (routes) => hold(routes.map(({ id, name }) => ({ provider: id, displayName: name, settingsNs, settingsPath: [] })))
+  const registered = () => ctx.llm.listConfigurableProviders().map(({ provider }) => provider);
+  const hold = claim(
+    ctx,
+    "registerConfigurableProviders",
+    registered,
+    (/** @type {{ provider: string }} */ card) => card.provider,
+  );
+  return (routes) =>
+    hold(
+      routes.map(({ id, name }) => ({
+        provider: id,
+        displayName: name,
+        settingsNs,
+        settingsPath: [],
+      })),
+    );
 }

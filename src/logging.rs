@@ -9,7 +9,8 @@ use std::{
 
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{
-    Layer, Registry, filter::Targets, fmt::MakeWriter, layer::SubscriberExt, reload, util::SubscriberInitExt,
+    Layer, Registry, filter::Targets, fmt::MakeWriter, layer::SubscriberExt, reload,
+    util::SubscriberInitExt,
 };
 
 use crate::{
@@ -41,7 +42,10 @@ fn start(keys: &LogKeys, writer: impl for<'a> MakeWriter<'a> + Send + Sync + 'st
     };
     // Libraries may log what they carry, so only our own events pass.
     let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
-    let layer = tracing_subscriber::fmt::layer().with_writer(writer).with_target(false).log_internal_errors(false);
+    let layer = tracing_subscriber::fmt::layer()
+        .with_writer(writer)
+        .with_target(false)
+        .log_internal_errors(false);
     let output = layer.and_then(ours).boxed();
     match OUTPUT.get() {
         Some(handle) => _ = handle.reload(output),
@@ -63,7 +67,10 @@ pub struct LogFiles {
 impl LogFiles {
     pub fn new(keys: &LogKeys) -> Self {
         Self {
-            dir: keys.log_dir.as_deref().map_or_else(|| config::cache_dir().join("logs"), config::user_path),
+            dir: keys
+                .log_dir
+                .as_deref()
+                .map_or_else(|| config::cache_dir().join("logs"), config::user_path),
             max_bytes: keys.log_max_bytes.unwrap_or(2 << 20),
             max_files: keys.log_max_files.unwrap_or(3).max(1),
         }
@@ -71,7 +78,11 @@ impl LogFiles {
 
     /// The current file is number 0; higher numbers are older.
     pub fn path(&self, number: u8) -> PathBuf {
-        self.dir.join(if number == 0 { "dsh-llmd.log".into() } else { format!("dsh-llmd.{number}.log") })
+        self.dir.join(if number == 0 {
+            "dsh-llmd.log".into()
+        } else {
+            format!("dsh-llmd.{number}.log")
+        })
     }
 
     fn rotate(&self, full: &fs::File) -> io::Result<()> {
@@ -109,11 +120,27 @@ mod tests {
     #[test]
     fn files_rotate_within_their_limits() {
         let dir = tempfile::tempdir().unwrap();
-        let files = LogFiles { dir: dir.path().join("logs"), max_bytes: 6, max_files: 3 };
+        let files = LogFiles {
+            dir: dir.path().join("logs"),
+            max_bytes: 6,
+            max_files: 3,
+        };
         for number in 10..21 {
-            (&files).write_all(format!("{number}\n").as_bytes()).unwrap();
+            (&files)
+                .write_all(format!("{number}\n").as_bytes())
+                .unwrap();
         }
-        let texts: Vec<_> = (0..4).map(|number| fs::read_to_string(files.path(number)).ok()).collect();
-        assert_eq!(texts, [Some("20\n".into()), Some("18\n19\n".into()), Some("16\n17\n".into()), None]);
+        let texts: Vec<_> = (0..4)
+            .map(|number| fs::read_to_string(files.path(number)).ok())
+            .collect();
+        assert_eq!(
+            texts,
+            [
+                Some("20\n".into()),
+                Some("18\n19\n".into()),
+                Some("16\n17\n".into()),
+                None
+            ]
+        );
     }
 }

@@ -21,32 +21,65 @@ use crate::{
 /// A fixed seed, unless `PROPTEST_RNG_SEED` gives another. `PROPTEST_CASES` makes a run longer.
 pub fn seeded() -> Config {
     let config = Config::default();
-    let rng_seed = if config.rng_seed == RngSeed::Random { RngSeed::Fixed(1) } else { config.rng_seed };
-    Config { rng_seed, failure_persistence: None, ..config }
+    let rng_seed = if config.rng_seed == RngSeed::Random {
+        RngSeed::Fixed(1)
+    } else {
+        config.rng_seed
+    };
+    Config {
+        rng_seed,
+        failure_persistence: None,
+        ..config
+    }
 }
 
 /// A request from DSH's JSON, in which `provider` and `model` may be left out.
 pub fn request(mut host: Value) -> Request {
     for key in ["provider", "model"] {
-        host.as_object_mut().unwrap().entry(key).or_insert(key.into());
+        host.as_object_mut()
+            .unwrap()
+            .entry(key)
+            .or_insert(key.into());
     }
-    let tools = Option::<Vec<Tool>>::deserialize(&host["tools"]).unwrap().unwrap_or_default();
+    let tools = Option::<Vec<Tool>>::deserialize(&host["tools"])
+        .unwrap()
+        .unwrap_or_default();
     let messages = Vec::<Arc<Message>>::deserialize(&host["messages"]).unwrap();
     let system = host["system"].as_str().unwrap_or_default();
-    Request::new(Options::deserialize(&host).unwrap(), system.into(), tools.into(), &messages).unwrap()
+    Request::new(
+        Options::deserialize(&host).unwrap(),
+        system.into(),
+        tools.into(),
+        &messages,
+    )
+    .unwrap()
 }
 
 /// The launcher of a CLI with this preset and no config, which keeps its files in `dir`.
 pub fn launcher(preset: &str, dir: &Path) -> Launcher {
-    let section = config::Config::read(Value::Null, ["cli"]).section("cli").unwrap().clone();
-    Launcher::new(Preset::parse(preset), section, Arc::default(), Arc::new(Scratch::new(dir.into())))
+    let section = config::Config::read(Value::Null, ["cli"])
+        .section("cli")
+        .unwrap()
+        .clone();
+    Launcher::new(
+        Preset::parse(preset),
+        section,
+        Arc::default(),
+        Arc::new(Scratch::new(dir.into())),
+    )
 }
 
 /// A step of one prompt that offers the tool `probe`.
 pub fn step() -> Step {
-    let request =
-        Arc::new(request(json!({"tools": [{"name": "probe"}], "messages": [{"role": "user", "content": "hi"}]})));
-    Step { sink: Sink::new(request.clone()), request, model: Model::default(), names: NameRules::PLAIN }
+    let request = Arc::new(request(
+        json!({"tools": [{"name": "probe"}], "messages": [{"role": "user", "content": "hi"}]}),
+    ));
+    Step {
+        sink: Sink::new(request.clone()),
+        request,
+        model: Model::default(),
+        names: NameRules::PLAIN,
+    }
 }
 
 /// Sequences of `frames` in any order, with values anywhere in them replaced by values of other types.
@@ -58,7 +91,9 @@ pub fn mangled(frames: Vec<Value>) -> impl Strategy<Value = Vec<Value>> {
             _ => Vec::new(),
         };
         match path.split_first().filter(|_| !children.is_empty()) {
-            Some((child, rest)) => replace(children.swap_remove(child.index(children.len())), rest, odd),
+            Some((child, rest)) => {
+                replace(children.swap_remove(child.index(children.len())), rest, odd)
+            }
             None => *value = odd.clone(),
         }
     }

@@ -1,51 +1,68 @@
 // A bare `opencode serve`, for the floors of both versions.
-import { spawn } from 'node:child_process'
-import { once } from 'node:events'
-import { Agent, request } from 'node:http'
-import { createInterface } from 'node:readline'
-import { text } from 'node:stream/consumers'
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { Agent, request } from "node:http";
+import { createInterface } from "node:readline";
+import { text } from "node:stream/consumers";
 
 /** What both versions are started with, as in presets/opencode.toml. */
 export const LOCKDOWN = Object.fromEntries(
-  ['PROJECT_CONFIG', 'AUTOUPDATE', 'CLAUDE_CODE', 'EXTERNAL_SKILLS', 'LSP_DOWNLOAD'].map((name) => [`OPENCODE_DISABLE_${name}`, '1']),
-)
+  ["PROJECT_CONFIG", "AUTOUPDATE", "CLAUDE_CODE", "EXTERNAL_SKILLS", "LSP_DOWNLOAD"].map((name) => [
+    `OPENCODE_DISABLE_${name}`,
+    "1",
+  ]),
+);
 
 /** `events` is the path of the event stream. `until(test)` reads it up to the first event that passes. */
 export async function bareServer({ env, dir, args = [], events }) {
-  const password = crypto.randomUUID()
-  const child = spawn('opencode', ['serve', '--hostname', '127.0.0.1', '--port', '0', ...args], {
+  const password = crypto.randomUUID();
+  const child = spawn("opencode", ["serve", "--hostname", "127.0.0.1", "--port", "0", ...args], {
     cwd: dir,
     env: { ...env, OPENCODE_PASSWORD: password, OPENCODE_SERVER_PASSWORD: password },
-    stdio: ['pipe', 'pipe', 'ignore'],
-  })
-  const exited = once(child, 'exit')
-  const lines = (input) => createInterface({ input }).on('error', () => {})[Symbol.asyncIterator]()
+    stdio: ["pipe", "pipe", "ignore"],
+  });
+  const exited = once(child, "exit");
+  const lines = (input) =>
+    createInterface({ input })
+      .on("error", () => {})
+      [Symbol.asyncIterator]();
   async function find(iterator, pick) {
     for (let line = await iterator.next(); !line.done; line = await iterator.next()) {
-      const found = pick(line.value)
-      if (found) return found
+      const found = pick(line.value);
+      if (found) return found;
     }
-    throw new Error('OpenCode has ended')
+    throw new Error("OpenCode has ended");
   }
-  const url = await find(lines(child.stdout), (line) => line.match(/http:\/\/127\.0\.0\.1:\d+/)?.[0])
+  const url = await find(
+    lines(child.stdout),
+    (line) => line.match(/http:\/\/127\.0\.0\.1:\d+/)?.[0],
+  );
 
-  const options = { agent: new Agent({ keepAlive: true }), auth: `opencode:${password}`, headers: { 'content-type': 'application/json' } }
-  const send = async (method, path, body) => (await once(request(url + path, { ...options, method }).end(JSON.stringify(body)), 'response'))[0]
-  const stream = lines(await send('GET', events))
-  const until = (test) => find(stream, (line) => line.startsWith('data:') && [JSON.parse(line.slice(5))].find(test))
-  await until(() => true)
+  const options = {
+    agent: new Agent({ keepAlive: true }),
+    auth: `opencode:${password}`,
+    headers: { "content-type": "application/json" },
+  };
+  const send = async (method, path, body) =>
+    (
+      await once(request(url + path, { ...options, method }).end(JSON.stringify(body)), "response")
+    )[0];
+  const stream = lines(await send("GET", events));
+  const until = (test) =>
+    find(stream, (line) => line.startsWith("data:") && [JSON.parse(line.slice(5))].find(test));
+  await until(() => true);
   return {
     until,
     async call(method, path, body) {
-      const response = await send(method, path, body)
-      const answer = await text(response)
-      if (response.statusCode >= 300) throw new Error(`${path}: ${answer}`)
-      return answer && JSON.parse(answer)
+      const response = await send(method, path, body);
+      const answer = await text(response);
+      if (response.statusCode >= 300) throw new Error(`${path}: ${answer}`);
+      return answer && JSON.parse(answer);
     },
     async close() {
-      options.agent.destroy()
-      child.kill()
-      await exited
+      options.agent.destroy();
+      child.kill();
+      await exited;
     },
-  }
+  };
 }

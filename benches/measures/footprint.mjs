@@ -1,15 +1,15 @@
 // What the shim costs at boot, what the daemon costs, and the model picker.
-import { spawn } from 'node:child_process'
-import { once } from 'node:events'
-import { readFileSync, readdirSync } from 'node:fs'
-import { dirname } from 'node:path'
-import { claudeCode } from '../../tests/e2e/backends/claude-code.mjs'
-import { binary, run, toolBin } from '../../tests/e2e/support/home.mjs'
-import { descendants } from '../../tests/e2e/support/processes.mjs'
-import { CALL, SHIM, fakeCli, history, setUp, startHost } from '../host.mjs'
-import { median, mib, ms, race, settle, table, time, times } from '../measure.mjs'
-import { daemonPid, memory } from '../memory.mjs'
-import { PLUGINS } from '../peers/plugins.mjs'
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { readFileSync, readdirSync } from "node:fs";
+import { dirname } from "node:path";
+import { claudeCode } from "../../tests/e2e/backends/claude-code.mjs";
+import { binary, run, toolBin } from "../../tests/e2e/support/home.mjs";
+import { descendants } from "../../tests/e2e/support/processes.mjs";
+import { CALL, SHIM, fakeCli, history, setUp, startHost } from "../host.mjs";
+import { median, mib, ms, race, settle, table, time, times } from "../measure.mjs";
+import { daemonPid, memory } from "../memory.mjs";
+import { PLUGINS } from "../peers/plugins.mjs";
 
 /** Loads a plugin in a fresh process that has DSH's own packages loaded, as they are at boot. */
 async function boot(plugin, config) {
@@ -25,68 +25,101 @@ async function boot(plugin, config) {
     const took = performance.now() - start
     gc()
     if (ctx.llm.listProviders().length === 0) throw new Error('the plugin registered no route')
-    console.log(JSON.stringify([took, (process.memoryUsage.rss() - rss) / 2 ** 20]))`
-  const runs = []
+    console.log(JSON.stringify([took, (process.memoryUsage.rss() - rss) / 2 ** 20]))`;
+  const runs = [];
   for (let count = 0; count < 11; count++) {
-    runs.push(JSON.parse((await run(process.execPath, ['--expose-gc', '--input-type=module', '-e', source], { cwd: dirname(SHIM) })).stdout))
+    runs.push(
+      JSON.parse(
+        (
+          await run(process.execPath, ["--expose-gc", "--input-type=module", "-e", source], {
+            cwd: dirname(SHIM),
+          })
+        ).stdout,
+      ),
+    );
   }
-  return [0, 1].map((at) => median(runs.map((figures) => figures[at])))
+  return [0, 1].map((at) => median(runs.map((figures) => figures[at])));
 }
 
-const atBoot = table('Cost at DSH boot', 'Plugin', 'Load', 'Added memory', 'Load / ours')
-const ours = await boot(SHIM)
-atBoot('dsh-llmd', ms(ours[0]), mib(ours[1]), '')
+const atBoot = table("Cost at DSH boot", "Plugin", "Load", "Added memory", "Load / ours");
+const ours = await boot(SHIM);
+atBoot("dsh-llmd", ms(ours[0]), mib(ours[1]), "");
 for (const { name, backend, load } of PLUGINS) {
-  const { plugin, config } = await load(await setUp(backend))
-  const [took, added] = await boot(plugin, config)
-  atBoot(name, ms(took), mib(added), times(took / ours[0]))
+  const { plugin, config } = await load(await setUp(backend));
+  const [took, added] = await boot(plugin, config);
+  atBoot(name, ms(took), mib(added), times(took / ours[0]));
 }
 
-const home = await setUp(fakeCli)
-const row = table('The daemon', 'Measure', 'Figure')
-const { answer } = await race({
-  answer: () =>
-    time(async (mark) => {
-      const daemon = spawn(binary, ['--stdio'], { env: home.env })
-      daemon.stdin.write('{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":1}}\n')
-      mark(await once(daemon.stdout, 'data'))
-      await once(daemon.stdin.end() && daemon, 'exit')
-    }),
-}, { rounds: 41 })
-row('From spawn to the first answer', ms(answer))
+const home = await setUp(fakeCli);
+const row = table("The daemon", "Measure", "Figure");
+const { answer } = await race(
+  {
+    answer: () =>
+      time(async (mark) => {
+        const daemon = spawn(binary, ["--stdio"], { env: home.env });
+        daemon.stdin.write(
+          '{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":1}}\n',
+        );
+        mark(await once(daemon.stdout, "data"));
+        await once(daemon.stdin.end() && daemon, "exit");
+      }),
+  },
+  { rounds: 41 },
+);
+row("From spawn to the first answer", ms(answer));
 
-let host = await startHost(home)
+let host = await startHost(home);
 for (let count = 0; count < 8; count++) {
-  const chat = host.chat({ messages: history(100, fakeCli) })
-  await chat.say(`${CALL}start`)
-  await chat.result('tool output')
+  const chat = host.chat({ messages: history(100, fakeCli) });
+  await chat.say(`${CALL}start`);
+  await chat.result("tool output");
 }
-row('Resident memory with 8 sessions of 100 messages of 2 KB', mib(memory(daemonPid()).resident))
-const switches = (pid) => readdirSync(`/proc/${pid}/task`).map((task) => readFileSync(`/proc/${pid}/task/${task}/status`, 'utf8').match(/^voluntary_ctxt_switches:\s+(\d+)/m)[1]).reduce((sum, count) => sum + Number(count), 0)
-await settle()
-const before = switches(daemonPid())
-await settle(10_000)
-row('Wake-ups in 10 idle seconds', switches(daemonPid()) - before)
-await host.close()
+row("Resident memory with 8 sessions of 100 messages of 2 KB", mib(memory(daemonPid()).resident));
+const switches = (pid) =>
+  readdirSync(`/proc/${pid}/task`)
+    .map(
+      (task) =>
+        readFileSync(`/proc/${pid}/task/${task}/status`, "utf8").match(
+          /^voluntary_ctxt_switches:\s+(\d+)/m,
+        )[1],
+    )
+    .reduce((sum, count) => sum + Number(count), 0);
+await settle();
+const before = switches(daemonPid());
+await settle(10_000);
+row("Wake-ups in 10 idle seconds", switches(daemonPid()) - before);
+await host.close();
 
-const all = await setUp({ ...claudeCode, setUp: () => ({ path: ['claude', 'codex', 'opencode2', 'qoder'].map(toolBin) }) })
+const all = await setUp({
+  ...claudeCode,
+  setUp: () => ({ path: ["claude", "codex", "opencode2", "qoder"].map(toolBin) }),
+});
 /** What DSH's web UI does: lists every route, and resolves every model. */
 const openPicker = async ({ ctx }) => {
-  const models = (await Promise.all(ctx.llm.listProviders().map(({ id }) => ctx.llm.listModels(id)))).flat()
-  await Promise.all(models.map(({ provider, id }) => ctx.llm.resolveModelInfo(provider, id)))
-  if (new Set(models.map(({ provider }) => provider)).size < 4) throw new Error('a CLI listed nothing')
-}
-const picker = table('Opening the model picker with four CLIs installed', 'When', 'Figure')
-host = await startHost(all)
-picker('The first time ever', ms(await time(() => openPicker(host))))
-picker('Again', ms((await race({ again: () => time(() => openPicker(host)) }, { rounds: 11 })).again))
-await settle(4000)
-picker('CLI processes left 4 s later', descendants(daemonPid()).length)
-await host.close()
-const { restarted } = await race({
-  async restarted() {
-    const host = await startHost(all)
-    return time(() => openPicker(host)).finally(host.close)
+  const models = (
+    await Promise.all(ctx.llm.listProviders().map(({ id }) => ctx.llm.listModels(id)))
+  ).flat();
+  await Promise.all(models.map(({ provider, id }) => ctx.llm.resolveModelInfo(provider, id)));
+  if (new Set(models.map(({ provider }) => provider)).size < 4)
+    throw new Error("a CLI listed nothing");
+};
+const picker = table("Opening the model picker with four CLIs installed", "When", "Figure");
+host = await startHost(all);
+picker("The first time ever", ms(await time(() => openPicker(host))));
+picker(
+  "Again",
+  ms((await race({ again: () => time(() => openPicker(host)) }, { rounds: 11 })).again),
+);
+await settle(4000);
+picker("CLI processes left 4 s later", descendants(daemonPid()).length);
+await host.close();
+const { restarted } = await race(
+  {
+    async restarted() {
+      const host = await startHost(all);
+      return time(() => openPicker(host)).finally(host.close);
+    },
   },
-}, { rounds: 9, warmUp: 0, pause: 3000 })
-picker("After a restart, the daemon's start included", ms(restarted))
+  { rounds: 9, warmUp: 0, pause: 3000 },
+);
+picker("After a restart, the daemon's start included", ms(restarted));

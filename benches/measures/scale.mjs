@@ -1,41 +1,73 @@
 // Rebuilds and images at the usual size and at ten times that, and memory by conversations.
-import { png } from '../../tests/e2e/support/png.mjs'
-import { descendants } from '../../tests/e2e/support/processes.mjs'
-import { REAL } from '../clis.mjs'
-import { fakeCli, history, setUp, startHost } from '../host.mjs'
-import { mib, ms, race, settle, table, time } from '../measure.mjs'
-import { daemonPid, memory } from '../memory.mjs'
+import { png } from "../../tests/e2e/support/png.mjs";
+import { descendants } from "../../tests/e2e/support/processes.mjs";
+import { REAL } from "../clis.mjs";
+import { fakeCli, history, setUp, startHost } from "../host.mjs";
+import { mib, ms, race, settle, table, time } from "../measure.mjs";
+import { daemonPid, memory } from "../memory.mjs";
 
-const picture = png(400)
-const attachments = { readImage: async () => ({ data: picture }) }
-const images = (count) => [{ type: 'text', text: 'Look.' }, ...Array.from({ length: count }, (_, at) => ({ type: 'image', attachment: { attachmentId: `${at}`, mediaType: 'image/png' } }))]
+const picture = png(400);
+const attachments = { readImage: async () => ({ data: picture }) };
+const images = (count) => [
+  { type: "text", text: "Look." },
+  ...Array.from({ length: count }, (_, at) => ({
+    type: "image",
+    attachment: { attachmentId: `${at}`, mediaType: "image/png" },
+  })),
+];
 
-const row = table('Rebuilds and images, to the first delta', 'CLI', '100 messages of 2 KB', '1,000 messages', '2 images of 480 KB', '20 images')
-const totals = []
-for (const { name, backend } of [{ name: 'The Rust fake', backend: fakeCli }, ...REAL]) {
-  const home = await setUp(backend)
-  let host = await startHost(home, { services: { attachments } })
+const row = table(
+  "Rebuilds and images, to the first delta",
+  "CLI",
+  "100 messages of 2 KB",
+  "1,000 messages",
+  "2 images of 480 KB",
+  "20 images",
+);
+const totals = [];
+for (const { name, backend } of [{ name: "The Rust fake", backend: fakeCli }, ...REAL]) {
+  const home = await setUp(backend);
+  let host = await startHost(home, { services: { attachments } });
   const first = (count, content) => () => {
-    const chat = host.chat({ messages: history(count, backend) })
-    return time((mark) => chat.say(content, mark)).finally(chat.close)
-  }
-  const took = await race({ a: first(100, 'Next.'), b: first(1000, 'Next.'), c: first(0, images(2)), d: first(0, images(20)) }, { rounds: 5, warmUp: 1, pause: 600 })
-  row(name, ...Object.values(took).map(ms))
-  await host.close()
-  await settle(3000)
-  if (backend === fakeCli) continue
+    const chat = host.chat({ messages: history(count, backend) });
+    return time((mark) => chat.say(content, mark)).finally(chat.close);
+  };
+  const took = await race(
+    {
+      a: first(100, "Next."),
+      b: first(1000, "Next."),
+      c: first(0, images(2)),
+      d: first(0, images(20)),
+    },
+    { rounds: 5, warmUp: 1, pause: 600 },
+  );
+  row(name, ...Object.values(took).map(ms));
+  await host.close();
+  await settle(3000);
+  if (backend === fakeCli) continue;
 
-  host = await startHost(home, { config: { ...home.config, maxSessions: 32 } })
-  const figures = []
+  host = await startHost(home, { config: { ...home.config, maxSessions: 32 } });
+  const figures = [];
   for (let count = 1; count <= 32; count++) {
-    await host.chat({ messages: history(20, backend) }).say('Next.')
-    if (![1, 8, 32].includes(count)) continue
-    await settle()
-    figures.push([{ pid: daemonPid() }, ...descendants(daemonPid())].reduce((sum, { pid }) => sum + memory(pid).share, 0))
+    await host.chat({ messages: history(20, backend) }).say("Next.");
+    if (![1, 8, 32].includes(count)) continue;
+    await settle();
+    figures.push(
+      [{ pid: daemonPid() }, ...descendants(daemonPid())].reduce(
+        (sum, { pid }) => sum + memory(pid).share,
+        0,
+      ),
+    );
   }
-  totals.push([name, ...figures.map(mib)])
-  await host.close()
-  await settle(3000)
+  totals.push([name, ...figures.map(mib)]);
+  await host.close();
+  await settle(3000);
 }
-const total = table('Memory of the daemon and all its processes (PSS), by warm conversations', 'CLI', 1, 8, 32)
-for (const cells of totals) total(...cells)
+const total = table(
+  "Memory of the daemon and all its processes (PSS), by warm conversations",
+  "CLI",
+  1,
+  8,
+  32,
+);
+for (const cells of totals) total(...cells);

@@ -33,7 +33,9 @@ pub struct Listing {
 
 impl Listing {
     pub fn find(&self, route: &str, id: &str) -> Option<&Model> {
-        self.models.iter().find(|model| model.route == route && model.id == id)
+        self.models
+            .iter()
+            .find(|model| model.route == route && model.id == id)
     }
 }
 
@@ -79,20 +81,37 @@ impl Catalog {
         file: PathBuf,
         changed: Arc<Notify>,
     ) -> Arc<Self> {
-        let fallback = Arc::new(Listing { models: launcher.preset.models.clone(), live: false });
-        Arc::new(Self { adapter, launcher, fallback, file, changed, state: Mutex::default() })
+        let fallback = Arc::new(Listing {
+            models: launcher.preset.models.clone(),
+            live: false,
+        });
+        Arc::new(Self {
+            adapter,
+            launcher,
+            fallback,
+            file,
+            changed,
+            state: Mutex::default(),
+        })
     }
 
     /// The list in memory, however old.
     pub fn known(&self) -> Option<Arc<Listing>> {
-        self.state.lock().entry.as_ref().map(|entry| entry.listing.clone())
+        self.state
+            .lock()
+            .entry
+            .as_ref()
+            .map(|entry| entry.listing.clone())
     }
 
     /// Refreshes the list in the background if it is older than `ttl`, or than the CLI's login or settings.
     pub fn keep_fresh(self: &Arc<Self>, ttl: Duration) {
         let setup = self.launcher.setup_stamp();
         let state = self.state.lock();
-        let stale = state.entry.as_ref().filter(|entry| !entry.is_fresh(ttl) || entry.setup != setup);
+        let stale = state
+            .entry
+            .as_ref()
+            .filter(|entry| !entry.is_fresh(ttl) || entry.setup != setup);
         if let Some(fingerprint) = stale.map(|entry| entry.fingerprint.clone()) {
             drop(state);
             self.refresh(&fingerprint);
@@ -101,7 +120,11 @@ impl Catalog {
 
     /// Why the last fetch failed, if it did.
     pub fn failure(&self) -> Option<Failure> {
-        self.state.lock().failure.as_ref().map(|(_, failure)| failure.clone())
+        self.state
+            .lock()
+            .failure
+            .as_ref()
+            .map(|(_, failure)| failure.clone())
     }
 
     /// The list of the CLI with this fingerprint. Waits for a fetch only if none has ever been tried.
@@ -127,15 +150,25 @@ impl Catalog {
     pub fn load(&self, fingerprint: &str) -> Option<Arc<Listing>> {
         let mut state = self.state.lock();
         let current = |entry: &Entry| entry.fingerprint == fingerprint;
-        let on_disk = || serde_json::from_slice(&std::fs::read(&self.file).ok()?).ok().filter(current);
+        let on_disk = || {
+            serde_json::from_slice(&std::fs::read(&self.file).ok()?)
+                .ok()
+                .filter(current)
+        };
         state.entry = state.entry.take().filter(current).or_else(on_disk);
         state.entry.as_ref().map(|entry| entry.listing.clone())
     }
 
     fn refresh(self: &Arc<Self>, fingerprint: &str) -> Option<CancellationToken> {
         let mut state = self.state.lock();
-        let is_new_setup = state.entry.as_ref().is_some_and(|entry| entry.setup != self.launcher.setup_stamp());
-        let failed_just_now = state.failure.as_ref().is_some_and(|(at, _)| at.elapsed() < RETRY_PAUSE);
+        let is_new_setup = state
+            .entry
+            .as_ref()
+            .is_some_and(|entry| entry.setup != self.launcher.setup_stamp());
+        let failed_just_now = state
+            .failure
+            .as_ref()
+            .is_some_and(|(at, _)| at.elapsed() < RETRY_PAUSE);
         if state.entry.is_some() && failed_just_now && !is_new_setup {
             return None;
         }
@@ -151,7 +184,9 @@ impl Catalog {
             let task = tokio::spawn(async move {
                 let _over = guard;
                 let outcome = fetching.await;
-                catalog.upgrade().inspect(|catalog| catalog.store(fingerprint, outcome));
+                catalog
+                    .upgrade()
+                    .inspect(|catalog| catalog.store(fingerprint, outcome));
             });
             (over, AbortOnDropHandle::new(task))
         });
@@ -162,7 +197,10 @@ impl Catalog {
         let setup = self.launcher.setup_stamp();
         let mut state = self.state.lock();
         state.fetch = None;
-        state.failure = outcome.as_ref().err().map(|failure| (Instant::now(), failure.clone()));
+        state.failure = outcome
+            .as_ref()
+            .err()
+            .map(|failure| (Instant::now(), failure.clone()));
         let listing = match outcome {
             Ok(models) => Arc::new(Listing { models, live: true }),
             Err(failure) => {
@@ -175,10 +213,19 @@ impl Catalog {
                 self.fallback.clone()
             }
         };
-        let changed = state.entry.as_ref().is_some_and(|old| old.listing != listing);
-        let entry = state.entry.insert(Entry { fingerprint, setup, fetched: SystemTime::now(), listing });
-        if let Err(error) =
-            serde_json::to_vec(entry).map_err(Into::into).and_then(|json| private::write(&self.file, &json))
+        let changed = state
+            .entry
+            .as_ref()
+            .is_some_and(|old| old.listing != listing);
+        let entry = state.entry.insert(Entry {
+            fingerprint,
+            setup,
+            fetched: SystemTime::now(),
+            listing,
+        });
+        if let Err(error) = serde_json::to_vec(entry)
+            .map_err(Into::into)
+            .and_then(|json| private::write(&self.file, &json))
         {
             tracing::warn!(%error, "the model list could not be cached");
         }
@@ -228,7 +275,10 @@ mod tests {
         async fn fetch_models(&self) -> Result<Vec<Model>, Failure> {
             let id = (self.fetches.fetch_add(1, Relaxed) + 1).to_string();
             tokio::time::sleep(Duration::from_secs(self.delay.load(Relaxed).into())).await;
-            Ok(vec![Model { id, ..Model::default() }])
+            Ok(vec![Model {
+                id,
+                ..Model::default()
+            }])
         }
 
         async fn open(&self, _: &Step) -> Result<Box<dyn Session>, Failure> {
@@ -241,13 +291,29 @@ mod tests {
     }
 
     fn catalog(cli: &Arc<Cli>, dir: &tempfile::TempDir) -> Arc<Catalog> {
-        let setup = format!("[{{ variable = 'UNSET', default = {:?}, files = ['login'] }}]", dir.path());
-        let launcher = testing::launcher(&format!("models = [{{ id = 'preset' }}]\nsetup = {setup}"), dir.path());
-        Catalog::new(cli.clone(), Arc::new(launcher), dir.path().join("models.json"), Arc::default())
+        let setup = format!(
+            "[{{ variable = 'UNSET', default = {:?}, files = ['login'] }}]",
+            dir.path()
+        );
+        let launcher = testing::launcher(
+            &format!("models = [{{ id = 'preset' }}]\nsetup = {setup}"),
+            dir.path(),
+        );
+        Catalog::new(
+            cli.clone(),
+            Arc::new(launcher),
+            dir.path().join("models.json"),
+            Arc::default(),
+        )
     }
 
     async fn id(catalog: &Arc<Catalog>, fingerprint: &str) -> String {
-        catalog.get(fingerprint, Duration::from_mins(5)).await.models[0].id.clone()
+        catalog
+            .get(fingerprint, Duration::from_mins(5))
+            .await
+            .models[0]
+            .id
+            .clone()
     }
 
     #[tokio::test(start_paused = true)]
@@ -258,29 +324,48 @@ mod tests {
         std::fs::write(dir.path().join("login"), "").unwrap();
         assert_eq!(id(&catalog, "v").await, "1");
         catalog.changed.notified().await;
-        assert_eq!((id(&catalog, "v").await, cli.fetches.load(Relaxed)), ("2".into(), 2));
+        assert_eq!(
+            (id(&catalog, "v").await, cli.fetches.load(Relaxed)),
+            ("2".into(), 2)
+        );
     }
 
     #[tokio::test(start_paused = true)]
     async fn one_fetch_serves_all_callers_and_later_daemons_until_an_upgrade() {
         let (cli, dir) = (Arc::new(Cli::default()), tempfile::tempdir().unwrap());
         let first = catalog(&cli, &dir);
-        assert_eq!(tokio::join!(id(&first, "v1"), id(&first, "v1")), ("1".into(), "1".into()));
+        assert_eq!(
+            tokio::join!(id(&first, "v1"), id(&first, "v1")),
+            ("1".into(), "1".into())
+        );
         let restarted = catalog(&cli, &dir);
-        assert_eq!((id(&restarted, "v1").await, cli.fetches.load(Relaxed)), ("1".into(), 1));
+        assert_eq!(
+            (id(&restarted, "v1").await, cli.fetches.load(Relaxed)),
+            ("1".into(), 1)
+        );
         assert_eq!(id(&restarted, "v2").await, "2");
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_failure_gives_the_preset_or_the_last_good_list_and_is_tried_again() {
-        let (cli, dir) = (Arc::new(Cli { delay: 99.into(), ..Cli::default() }), tempfile::tempdir().unwrap());
+        let (cli, dir) = (
+            Arc::new(Cli {
+                delay: 99.into(),
+                ..Cli::default()
+            }),
+            tempfile::tempdir().unwrap(),
+        );
         let catalog = catalog(&cli, &dir);
         assert_eq!(id(&catalog, "v").await, "preset");
         assert_eq!(catalog.failure().unwrap().code, Code::Timeout);
 
         cli.delay.store(1, Relaxed);
         tokio::time::sleep(RETRY_PAUSE).await;
-        assert_eq!(id(&catalog, "v").await, "preset", "the second look does not wait");
+        assert_eq!(
+            id(&catalog, "v").await,
+            "preset",
+            "the second look does not wait"
+        );
         assert_eq!(catalog.fetch("v").await.models[0].id, "2");
 
         cli.delay.store(99, Relaxed);

@@ -18,20 +18,34 @@ pub struct Changes {
 
 impl Changes {
     pub fn watch(routes: &Routes) -> Self {
-        let drivers = routes.backends().filter_map(|backend| routes.driver(backend.routes[0].id).ok());
+        let drivers = routes
+            .backends()
+            .filter_map(|backend| routes.driver(backend.routes[0].id).ok());
         let clis = drivers.filter(|driver| driver.adapter.configured_models().is_none());
         let launchers: Vec<_> = clis.map(|driver| driver.launcher.clone()).collect();
         let known = state(&launchers);
-        let task = tokio::spawn(announce_changes(launchers, known, routes.models_changed().clone()));
-        Self { _task: AbortOnDropHandle::new(task) }
+        let task = tokio::spawn(announce_changes(
+            launchers,
+            known,
+            routes.models_changed().clone(),
+        ));
+        Self {
+            _task: AbortOnDropHandle::new(task),
+        }
     }
 }
 
-async fn announce_changes(launchers: Vec<Arc<Launcher>>, mut known: Vec<String>, models_changed: Arc<Notify>) {
+async fn announce_changes(
+    launchers: Vec<Arc<Launcher>>,
+    mut known: Vec<String>,
+    models_changed: Arc<Notify>,
+) {
     let touched = Arc::new(Notify::new());
     loop {
         let Ok(_watch) = Watch::new(files(&launchers), touched.clone()) else {
-            tracing::warn!("no files can be watched, so a new CLI or login appears only when DSH's page is reloaded");
+            tracing::warn!(
+                "no files can be watched, so a new CLI or login appears only when DSH's page is reloaded"
+            );
             return;
         };
         // Only with the watch in place, so that no change falls between the two.
@@ -46,10 +60,17 @@ async fn announce_changes(launchers: Vec<Arc<Launcher>>, mut known: Vec<String>,
 }
 
 fn files(launchers: &[Arc<Launcher>]) -> Vec<PathBuf> {
-    launchers.iter().flat_map(|launcher| [launcher.executable_places(), launcher.setup_files()].concat()).collect()
+    launchers
+        .iter()
+        .flat_map(|launcher| [launcher.executable_places(), launcher.setup_files()].concat())
+        .collect()
 }
 
 fn state(launchers: &[Arc<Launcher>]) -> Vec<String> {
-    let of_installed = |launcher: &Launcher| Some(launcher.locate().ok()?.fingerprint() + &launcher.setup_stamp());
-    launchers.iter().map(|launcher| of_installed(launcher).unwrap_or_default()).collect()
+    let of_installed =
+        |launcher: &Launcher| Some(launcher.locate().ok()?.fingerprint() + &launcher.setup_stamp());
+    launchers
+        .iter()
+        .map(|launcher| of_installed(launcher).unwrap_or_default())
+        .collect()
 }

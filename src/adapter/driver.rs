@@ -16,7 +16,15 @@ pub struct Driver {
 
 impl Driver {
     pub(super) fn with_image_target(&self, model: Model) -> Model {
-        Model { image_target: self.launcher.preset.takes.images.map(|limits| limits.target()), ..model }
+        Model {
+            image_target: self
+                .launcher
+                .preset
+                .takes
+                .images
+                .map(|limits| limits.target()),
+            ..model
+        }
     }
 
     /// Asks the CLI for its models now, whatever is cached.
@@ -30,7 +38,11 @@ impl Driver {
     }
 
     fn fingerprint(&self) -> Result<String, Failure> {
-        Ok(format!("{} {}", env!("CARGO_PKG_VERSION"), self.launcher.locate()?.fingerprint()))
+        Ok(format!(
+            "{} {}",
+            env!("CARGO_PKG_VERSION"),
+            self.launcher.locate()?.fingerprint()
+        ))
     }
 
     pub(super) async fn listing(&self, ttl: Duration) -> Result<Arc<Listing>, Failure> {
@@ -45,7 +57,10 @@ impl Driver {
         want_live: bool,
         pick: impl Fn(&Listing) -> Option<Model>,
     ) -> Result<Option<Model>, Failure> {
-        Ok(self.look_up(want_live, pick).await?.map(|model| self.with_image_target(model)))
+        Ok(self
+            .look_up(want_live, pick)
+            .await?
+            .map(|model| self.with_image_target(model)))
     }
 
     /// Answers from memory, else from disk, else from one fetch: the model may be newer than the cached list.
@@ -58,9 +73,14 @@ impl Driver {
             return Ok(pick(&Listing { models, live: true }));
         }
         // Asking again is worth a wait only if the user may have logged in since.
-        let want_live =
-            want_live && self.catalog.failure().is_none_or(|failure| failure.code == Code::MissingCredential);
-        let cached = |listing: Option<Arc<Listing>>| pick(&*listing.filter(|listing| listing.live || !want_live)?);
+        let want_live = want_live
+            && self
+                .catalog
+                .failure()
+                .is_none_or(|failure| failure.code == Code::MissingCredential);
+        let cached = |listing: Option<Arc<Listing>>| {
+            pick(&*listing.filter(|listing| listing.live || !want_live)?)
+        };
         if let Some(model) = cached(self.catalog.known()) {
             return Ok(Some(model));
         }

@@ -52,19 +52,41 @@ impl Routes {
             idle: watch::Sender::new(config.shared.idle_timeout()),
             models_changed: Arc::default(),
         };
-        let backends = backends.iter().map(|&backend| (backend, Slot::default())).collect();
-        Self { config, backends, lasting: Arc::new(lasting) }
+        let backends = backends
+            .iter()
+            .map(|&backend| (backend, Slot::default()))
+            .collect();
+        Self {
+            config,
+            backends,
+            lasting: Arc::new(lasting),
+        }
     }
 
     /// The routes under another config. A backend whose CLI would start the same way keeps its driver.
     pub fn reconfigured(&self, row: serde_json::Value) -> Self {
-        let config = Config::read(row, self.backends.iter().map(|(backend, _)| backend.section));
+        let config = Config::read(
+            row,
+            self.backends.iter().map(|(backend, _)| backend.section),
+        );
         self.lasting.idle.send_replace(config.shared.idle_timeout());
-        let mut next = Self { config, backends: Vec::new(), lasting: self.lasting.clone() };
+        let mut next = Self {
+            config,
+            backends: Vec::new(),
+            lasting: self.lasting.clone(),
+        };
         for (backend, slot) in &self.backends {
-            let same_section = self.config.section(backend.section) == next.config.section(backend.section);
+            let same_section =
+                self.config.section(backend.section) == next.config.section(backend.section);
             let is_kept = same_section && self.is_off(backend) == next.is_off(backend);
-            next.backends.push((backend, if is_kept { slot.clone() } else { Slot::default() }));
+            next.backends.push((
+                backend,
+                if is_kept {
+                    slot.clone()
+                } else {
+                    Slot::default()
+                },
+            ));
         }
         next
     }
@@ -72,7 +94,9 @@ impl Routes {
     /// Whether `other` has the same driver for a section.
     pub fn shares_driver(&self, other: &Self, section: &str) -> bool {
         let mut pairs = self.backends.iter().zip(&other.backends);
-        pairs.any(|((backend, ours), (_, theirs))| backend.section == section && Arc::ptr_eq(ours, theirs))
+        pairs.any(|((backend, ours), (_, theirs))| {
+            backend.section == section && Arc::ptr_eq(ours, theirs)
+        })
     }
 
     /// Signalled when a model list may have changed.
@@ -82,7 +106,10 @@ impl Routes {
 
     /// The backends that the config has not switched off.
     pub fn backends(&self) -> impl Iterator<Item = &'static Backend> {
-        self.backends.iter().map(|(backend, _)| *backend).filter(|backend| !self.is_off(backend))
+        self.backends
+            .iter()
+            .map(|(backend, _)| *backend)
+            .filter(|backend| !self.is_off(backend))
     }
 
     fn is_off(&self, backend: &Backend) -> bool {
@@ -90,14 +117,28 @@ impl Routes {
     }
 
     pub fn driver(&self, route: &str) -> Result<&Driver, Failure> {
-        let Some((backend, driver)) = self.backends.iter().find(|(backend, _)| backend.serves(route)) else {
-            let known: Vec<_> = self.backends().flat_map(|backend| backend.routes).map(|route| route.id).collect();
+        let Some((backend, driver)) = self
+            .backends
+            .iter()
+            .find(|(backend, _)| backend.serves(route))
+        else {
+            let known: Vec<_> = self
+                .backends()
+                .flat_map(|backend| backend.routes)
+                .map(|route| route.id)
+                .collect();
             return Err(Failure::new(
                 Code::InvalidRequest,
-                format!("There is no route {route:?}. Use one of: {}.", known.join(", ")),
+                format!(
+                    "There is no route {route:?}. Use one of: {}.",
+                    known.join(", ")
+                ),
             ));
         };
-        driver.get_or_init(|| self.build(backend)).as_ref().map_err(Failure::clone)
+        driver
+            .get_or_init(|| self.build(backend))
+            .as_ref()
+            .map_err(Failure::clone)
     }
 
     fn build(&self, backend: &Backend) -> Result<Driver, Failure> {
@@ -105,21 +146,47 @@ impl Routes {
         if self.is_off(backend) {
             return Err(section.invalid("enabled", "this backend is switched off"));
         }
-        let Lasting { cache_dir, scratch, variables, idle, models_changed } = &*self.lasting;
+        let Lasting {
+            cache_dir,
+            scratch,
+            variables,
+            idle,
+            models_changed,
+        } = &*self.lasting;
         let preset = Preset::parse(backend.preset);
-        let launcher = Arc::new(Launcher::new(preset, section.clone(), variables.clone(), scratch.clone()));
-        let adapter = (backend.build)(Context { launcher: launcher.clone(), idle: idle.subscribe() })?;
+        let launcher = Arc::new(Launcher::new(
+            preset,
+            section.clone(),
+            variables.clone(),
+            scratch.clone(),
+        ));
+        let adapter = (backend.build)(Context {
+            launcher: launcher.clone(),
+            idle: idle.subscribe(),
+        })?;
         // Profiles with different settings may see different models, so each gets a file.
         let settings = xxh3_64(format!("{section:?}").as_bytes());
         let file = cache_dir.join(format!("models/{}-{settings:016x}.json", section.name));
-        let catalog = Catalog::new(adapter.clone(), launcher.clone(), file, models_changed.clone());
-        Ok(Driver { adapter, launcher, catalog })
+        let catalog = Catalog::new(
+            adapter.clone(),
+            launcher.clone(),
+            file,
+            models_changed.clone(),
+        );
+        Ok(Driver {
+            adapter,
+            launcher,
+            catalog,
+        })
     }
 
     /// How long a driver's model list counts as fresh.
     fn catalog_ttl(&self, driver: &Driver) -> Duration {
         let common = self.config.common(driver.launcher.section.name);
-        driver.adapter.catalog_ttl().unwrap_or_else(|| self.config.shared.model_cache_ttl(common))
+        driver
+            .adapter
+            .catalog_ttl()
+            .unwrap_or_else(|| self.config.shared.model_cache_ttl(common))
     }
 
     /// For users who never open the picker. It is called after an answer, where it delays nothing.
@@ -129,7 +196,11 @@ impl Routes {
 
     /// The models for the picker, at once if any list is cached. A CLI that is not installed or is switched off has none.
     pub async fn list(&self, route: &str) -> Result<Vec<Model>, Failure> {
-        if self.backends.iter().any(|(backend, _)| backend.serves(route) && self.is_off(backend)) {
+        if self
+            .backends
+            .iter()
+            .any(|(backend, _)| backend.serves(route) && self.is_off(backend))
+        {
             return Ok(Vec::new());
         }
         let driver = self.driver(route)?;
@@ -137,19 +208,29 @@ impl Routes {
             Err(failure) if failure.code == Code::CliNotFound => return Ok(Vec::new()),
             listing => listing?,
         };
-        if let Some(failure) = driver.catalog.failure().filter(|_| listing.models.is_empty()) {
+        if let Some(failure) = driver
+            .catalog
+            .failure()
+            .filter(|_| listing.models.is_empty())
+        {
             return Err(failure);
         }
         let mut seen = HashSet::new();
         let listed = listing.models.iter().filter(|model| {
             model.route == route
                 && !model.id.is_empty()
-                && self.config.common(driver.launcher.section.name).lists(&model.id)
+                && self
+                    .config
+                    .common(driver.launcher.section.name)
+                    .lists(&model.id)
                 && seen.insert(&model.id)
         });
         let mut models = Vec::new();
         for model in listed {
-            let model = driver.adapter.pick(route, &model.id, &listing).unwrap_or_else(|| model.clone());
+            let model = driver
+                .adapter
+                .pick(route, &model.id, &listing)
+                .unwrap_or_else(|| model.clone());
             let model = driver.with_image_target(model);
             models.extend(self.as_listed(model).await);
         }
@@ -158,11 +239,18 @@ impl Routes {
 
     /// A row that delegates has the window, efforts and inputs of the model behind it, and is hidden without its CLI.
     async fn as_listed(&self, row: Model) -> Option<Model> {
-        let Some(delegate) = &row.delegate else { return Some(row) };
+        let Some(delegate) = &row.delegate else {
+            return Some(row);
+        };
         let driver = self.driver(delegate).ok()?;
         let listing = driver.listing(self.catalog_ttl(driver)).await.ok()?;
         let target = driver.with_image_target(default_of(&listing, delegate).unwrap_or_default());
-        Some(Model { route: row.route.clone(), id: row.id.clone(), is_default: row.is_default, ..merged(row, target) })
+        Some(Model {
+            route: row.route.clone(),
+            id: row.id.clone(),
+            is_default: row.is_default,
+            ..merged(row, target)
+        })
     }
 
     /// The entry that DSH asks for before every step, with `id` echoed.
@@ -171,25 +259,48 @@ impl Routes {
     /// wrong; so a model that cannot run gets an entry that lets the request through to `stream`, which fails.
     pub async fn describe(&self, route: &str, id: &str) -> Model {
         let permissive = || {
-            let model = Model { images: true, efforts: EFFORTS.map(String::from).into(), ..Model::default() };
-            self.driver(route).map_or_else(|_| model.clone(), |driver| driver.with_image_target(model.clone()))
+            let model = Model {
+                images: true,
+                efforts: EFFORTS.map(String::from).into(),
+                ..Model::default()
+            };
+            self.driver(route).map_or_else(
+                |_| model.clone(),
+                |driver| driver.with_image_target(model.clone()),
+            )
         };
-        let model = self.resolve(route, id, false).await.map_or_else(|_| permissive(), |(_, model)| model);
-        Model { route: route.into(), id: id.into(), ..model }
+        let model = self
+            .resolve(route, id, false)
+            .await
+            .map_or_else(|_| permissive(), |(_, model)| model);
+        Model {
+            route: route.into(),
+            id: id.into(),
+            ..model
+        }
     }
 
     /// The driver and the catalog entry for a request. With `want_live`, a preset's entry is used only after the CLI has
     /// been asked.
-    pub async fn resolve(&self, route: &str, id: &str, want_live: bool) -> Result<(&Driver, Model), Failure> {
+    pub async fn resolve(
+        &self,
+        route: &str,
+        id: &str,
+        want_live: bool,
+    ) -> Result<(&Driver, Model), Failure> {
         let driver = self.driver(route)?;
-        let model =
-            driver.find(want_live, |listing| driver.adapter.pick(route, id, listing)).await?.ok_or_else(|| {
+        let model = driver
+            .find(want_live, |listing| driver.adapter.pick(route, id, listing))
+            .await?
+            .ok_or_else(|| {
                 Failure::new(
                     Code::UnknownModel,
                     format!("Route {route} has no model {id:?}. Pick one from `dsh-llmd models`."),
                 )
             })?;
-        let Some(delegate) = &model.delegate else { return Ok((driver, model)) };
+        let Some(delegate) = &model.delegate else {
+            return Ok((driver, model));
+        };
         let (driver, target) = self.default_model(delegate).await?;
         Ok((driver, merged(model, target)))
     }
@@ -197,19 +308,35 @@ impl Routes {
     /// The model that the CLI of `route` would use by itself.
     pub async fn default_model(&self, route: &str) -> Result<(&Driver, Model), Failure> {
         let driver = self.driver(route)?;
-        let model = driver.find(true, |listing| default_of(listing, route)).await?.ok_or_else(|| {
-            Failure::new(Code::UnknownModel, format!("Route {route} has no models. Run `dsh-llmd doctor`."))
-        })?;
+        let model = driver
+            .find(true, |listing| default_of(listing, route))
+            .await?
+            .ok_or_else(|| {
+                Failure::new(
+                    Code::UnknownModel,
+                    format!("Route {route} has no models. Run `dsh-llmd doctor`."),
+                )
+            })?;
         Ok((driver, model))
     }
 }
 
 fn default_of(listing: &Listing, route: &str) -> Option<Model> {
-    listing.models.iter().filter(|model| model.route == route).min_by_key(|model| !model.is_default).cloned()
+    listing
+        .models
+        .iter()
+        .filter(|model| model.route == route)
+        .min_by_key(|model| !model.is_default)
+        .cloned()
 }
 
 /// The `target` of a row that delegates, with what the row says about it.
 fn merged(row: Model, target: Model) -> Model {
     let context_window = row.context_window.or(target.context_window);
-    Model { name: row.name, description: row.description, context_window, ..target }
+    Model {
+        name: row.name,
+        description: row.description,
+        context_window,
+        ..target
+    }
 }

@@ -22,16 +22,23 @@ impl Step {
     /// Reports what the model did. Tool names are the ones that the model saw. Never waits for DSH.
     pub fn emit(&self, event: Event) {
         self.sink.push(match event {
-            Event::Call { id, name } => Event::Call { id, name: self.names.original(name, &self.request.tools) },
+            Event::Call { id, name } => Event::Call {
+                id,
+                name: self.names.original(name, &self.request.tools),
+            },
             other => other,
         });
     }
 
     /// Reports a call that arrived whole.
     pub fn emit_call(&self, id: &str, name: &str, arguments: &str) {
-        [Event::Call { id, name }, Event::Arguments(arguments), Event::EndBlock]
-            .into_iter()
-            .for_each(|event| self.emit(event));
+        [
+            Event::Call { id, name },
+            Event::Arguments(arguments),
+            Event::EndBlock,
+        ]
+        .into_iter()
+        .for_each(|event| self.emit(event));
     }
 
     /// Tells the stall clock that the CLI is making progress, though the model has said nothing new.
@@ -46,18 +53,30 @@ impl Step {
 
     /// Whether a name that the model called was on offer.
     pub fn offers(&self, called: &str) -> bool {
-        self.request.tools.iter().any(|tool| self.alias(&tool.name) == called)
+        self.request
+            .tools
+            .iter()
+            .any(|tool| self.alias(&tool.name) == called)
     }
 
     /// A title gets the least reasoning that the model has.
     pub fn effort(&self) -> Option<&str> {
-        let least = self.model.efforts.first().filter(|_| self.request.is_title());
-        least.or(self.request.options.reasoning_effort.as_ref()).map(String::as_str)
+        let least = self
+            .model
+            .efforts
+            .first()
+            .filter(|_| self.request.is_title());
+        least
+            .or(self.request.options.reasoning_effort.as_ref())
+            .map(String::as_str)
     }
 
     /// A title gets no limit: reasoning would count against its 64 tokens, and DSH discards a title that was cut.
     pub fn max_tokens(&self) -> Option<u64> {
-        self.request.options.max_tokens.filter(|_| !self.request.is_title())
+        self.request
+            .options
+            .max_tokens
+            .filter(|_| !self.request.is_title())
     }
 }
 
@@ -78,8 +97,15 @@ struct State {
 
 impl Sink {
     pub fn new(request: Arc<Request>) -> Arc<Self> {
-        let state = State { assembler: Assembler::new(request), active: Instant::now() };
-        Arc::new(Self { state: Mutex::new(state), readable: Notify::new(), cut: Notify::new() })
+        let state = State {
+            assembler: Assembler::new(request),
+            active: Instant::now(),
+        };
+        Arc::new(Self {
+            state: Mutex::new(state),
+            readable: Notify::new(),
+            cut: Notify::new(),
+        })
     }
 
     fn push(&self, event: Event) {

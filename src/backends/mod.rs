@@ -26,7 +26,12 @@ mod tests {
         for backend in super::ALL {
             let preset = Preset::parse(backend.preset);
             assert!(!preset.title.is_empty());
-            assert!(preset.models.iter().all(|model| backend.routes.iter().any(|route| route.id == model.route)));
+            assert!(
+                preset
+                    .models
+                    .iter()
+                    .all(|model| backend.routes.iter().any(|route| route.id == model.route))
+            );
         }
     }
 }

@@ -33,7 +33,10 @@ pub struct Args {
     #[arg(long, short)]
     effort: Option<String>,
     /// The system prompt
-    #[arg(long, default_value = "You are a helpful assistant. You have no tools.")]
+    #[arg(
+        long,
+        default_value = "You are a helpful assistant. You have no tools."
+    )]
     system: String,
     #[command(flatten)]
     profile: ProfileArg,
@@ -46,8 +49,17 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 
     let spinner = terminal::spinner("Looking for a model");
     let (provider, model) = choose(&manager.routes(), args.model.as_deref().map(str::trim)).await?;
-    let efforts = manager.routes().resolve(&provider, &model, true).await?.1.efforts;
-    if let Some(effort) = args.effort.as_ref().filter(|effort| !efforts.contains(effort)) {
+    let efforts = manager
+        .routes()
+        .resolve(&provider, &model, true)
+        .await?
+        .1
+        .efforts;
+    if let Some(effort) = args
+        .effort
+        .as_ref()
+        .filter(|effort| !efforts.contains(effort))
+    {
         let remedy = if efforts.is_empty() {
             "Leave out --effort".into()
         } else {
@@ -58,11 +70,24 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     spinner.set_message(terminal::printable(&format!("Asking {provider}/{model}")));
 
     let cwd = std::env::current_dir().ok();
-    let options = Options { provider, model, reasoning_effort: args.effort, cwd, ..Options::default() };
-    let request = Request::new(options, args.system.into(), [].into(), &[exchange::user_message(Block::Text(prompt))])?;
+    let options = Options {
+        provider,
+        model,
+        reasoning_effort: args.effort,
+        cwd,
+        ..Options::default()
+    };
+    let request = Request::new(
+        options,
+        args.system.into(),
+        [].into(),
+        &[exchange::user_message(Block::Text(prompt))],
+    )?;
     let (mut spinner, mut stdout, mut line_open) = (Some(spinner), tokio::io::stdout(), false);
     let mut print = async |text: &str| {
-        stdout.write_all(terminal::printable(text).as_bytes()).await?;
+        stdout
+            .write_all(terminal::printable(text).as_bytes())
+            .await?;
         stdout.flush().await
     };
     let on_text = async |text: &str| {
@@ -76,7 +101,9 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     }
     let reply = reply?;
     if reply.cut {
-        return Err("The answer was cut off at the model's output limit. Ask for less at a time.".into());
+        return Err(
+            "The answer was cut off at the model's output limit. Ask for less at a time.".into(),
+        );
     }
     if reply.message.calls().next().is_some() {
         return Err("The model called a tool, and `ask` has none. Give this task to DSH.".into());
@@ -88,17 +115,31 @@ async fn read_prompt(words: &[String]) -> Result<String> {
     let is_stdin = |word: &String| word == "-";
     let mut input = Vec::new();
     if words.iter().any(is_stdin) || (words.is_empty() && !io::stdin().is_terminal()) {
-        tokio::io::stdin().take(MAX_STDIN_BYTES + 1).read_to_end(&mut input).await?;
+        tokio::io::stdin()
+            .take(MAX_STDIN_BYTES + 1)
+            .read_to_end(&mut input)
+            .await?;
     }
     if input.len() as u64 > MAX_STDIN_BYTES {
-        return Err(format!("stdin is past the limit of {} MiB. Send less.", MAX_STDIN_BYTES >> 20).into());
+        return Err(format!(
+            "stdin is past the limit of {} MiB. Send less.",
+            MAX_STDIN_BYTES >> 20
+        )
+        .into());
     }
-    let input = String::from_utf8(input).map_err(|_| "stdin is not UTF-8 text. Convert it first, as with `iconv`.")?;
+    let input = String::from_utf8(input)
+        .map_err(|_| "stdin is not UTF-8 text. Convert it first, as with `iconv`.")?;
     let input = input.trim_start_matches('\u{feff}');
     let parts: Vec<_> = words.split(is_stdin).map(|words| words.join(" ")).collect();
-    let prompt = if words.is_empty() { input.into() } else { parts.join(&format!("\n\n{input}\n\n")) };
+    let prompt = if words.is_empty() {
+        input.into()
+    } else {
+        parts.join(&format!("\n\n{input}\n\n"))
+    };
     match prompt.trim_matches(['\r', '\n']) {
-        blank if blank.trim().is_empty() => Err("There is no prompt. Give one as an argument, or on stdin.".into()),
+        blank if blank.trim().is_empty() => {
+            Err("There is no prompt. Give one as an argument, or on stdin.".into())
+        }
         prompt => Ok(prompt.into()),
     }
 }
@@ -107,11 +148,19 @@ async fn read_prompt(words: &[String]) -> Result<String> {
 async fn choose(routes: &Routes, named: Option<&str>) -> Result<(String, String)> {
     if let Some(name) = named {
         let (route, id) = name.split_once('/').unwrap_or((name, ""));
-        let id = if id.is_empty() { exchange::usual_model(routes, route).await?.id } else { id.into() };
+        let id = if id.is_empty() {
+            exchange::usual_model(routes, route).await?.id
+        } else {
+            id.into()
+        };
         return Ok((route.into(), id));
     }
     let mut reasons = String::new();
-    let only_delegates = |backend: &Backend| routes.driver(backend.routes[0].id).is_ok_and(exchange::only_delegates);
+    let only_delegates = |backend: &Backend| {
+        routes
+            .driver(backend.routes[0].id)
+            .is_ok_and(exchange::only_delegates)
+    };
     for backend in routes.backends().filter(|backend| !only_delegates(backend)) {
         match usual_model_if_logged_in(routes, backend).await {
             Ok(chosen) => return Ok(chosen),
@@ -119,7 +168,9 @@ async fn choose(routes: &Routes, named: Option<&str>) -> Result<(String, String)
                 reasons += &format!("\n  {failure}");
             }
             // This CLI may be the one that the user expects, and the next would bill another account.
-            Err(failure) => return Err(format!("{failure} To use another CLI, give --model.").into()),
+            Err(failure) => {
+                return Err(format!("{failure} To use another CLI, give --model.").into());
+            }
         }
     }
     if reasons.is_empty() {
@@ -135,7 +186,11 @@ async fn usual_model_if_logged_in(
     let route = backend.routes[0].id;
     let driver = routes.driver(route)?;
     if driver.adapter.diagnose().await?.credential.is_none() {
-        let message = format!("{} is not logged in. {}", driver.launcher.preset.title, driver.launcher.login_remedy());
+        let message = format!(
+            "{} is not logged in. {}",
+            driver.launcher.preset.title,
+            driver.launcher.login_remedy()
+        );
         return Err(Failure::new(Code::MissingCredential, message));
     }
     Ok((route.into(), exchange::usual_model(routes, route).await?.id))

@@ -39,10 +39,16 @@ pub async fn step(
                     } => {
                         return Err(failure.into());
                     }
-                    Chunk::Finish { reason, replay_state } => {
+                    Chunk::Finish {
+                        reason,
+                        replay_state,
+                    } => {
                         let mut message = Message::new(Role::Assistant, blocks);
                         message.replay = replay_state.unwrap_or_default()["response"].clone();
-                        return Ok(Reply { message, cut: reason == FinishReason::MaxTokens });
+                        return Ok(Reply {
+                            message,
+                            cut: reason == FinishReason::MaxTokens,
+                        });
                     }
                     _ => {}
                 }
@@ -50,7 +56,9 @@ pub async fn step(
         }
     };
     let run = async {
-        manager.run(request, sink.clone(), CancellationToken::new()).await;
+        manager
+            .run(request, sink.clone(), CancellationToken::new())
+            .await;
         std::future::pending().await
     };
     tokio::select! {
@@ -65,12 +73,18 @@ pub fn user_message(block: Block) -> Arc<Message> {
 
 /// Whether all of a backend's models run on other backends, so that it has no program or login of its own.
 pub fn only_delegates(driver: &Driver) -> bool {
-    driver.adapter.configured_models().is_some_and(|models| models.iter().all(|model| model.delegate.is_some()))
+    driver
+        .adapter
+        .configured_models()
+        .is_some_and(|models| models.iter().all(|model| model.delegate.is_some()))
 }
 
 /// The model that the CLI of `route` would use by itself, or the first that the config lists if it hides that one.
 pub async fn usual_model(routes: &Routes, route: &str) -> std::result::Result<Model, Failure> {
     let (_, default) = routes.default_model(route).await?;
     let listed = routes.list(route).await?;
-    Ok(listed.into_iter().min_by_key(|model| (model.delegate.is_some(), model.id != default.id)).unwrap_or(default))
+    Ok(listed
+        .into_iter()
+        .min_by_key(|model| (model.delegate.is_some(), model.id != default.id))
+        .unwrap_or(default))
 }

@@ -23,7 +23,11 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 /// Use the coding CLIs on your machine as models in DeepSeek Harness (DSH).
 #[derive(Parser)]
-#[command(version, args_conflicts_with_subcommands = true, arg_required_else_help = true)]
+#[command(
+    version,
+    args_conflicts_with_subcommands = true,
+    arg_required_else_help = true
+)]
 #[command(after_help = "Examples:
   dsh-llmd install             add the plugin to DSH
   dsh-llmd doctor              see what works, and how to fix the rest
@@ -74,7 +78,10 @@ pub fn main() -> ExitCode {
     };
     outcome.unwrap_or_else(|error| {
         // The reader has all that it wants, as `head` does.
-        if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+        if error
+            .downcast_ref::<io::Error>()
+            .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+        {
             return ExitCode::SUCCESS;
         }
         terminal::error(&error);
@@ -92,7 +99,12 @@ impl Command {
             Self::Ask(args) => ask::run(args).await,
             Self::Completions { shell } => {
                 let mut script = Vec::new();
-                clap_complete::generate(shell, &mut Cli::command(), env!("CARGO_PKG_NAME"), &mut script);
+                clap_complete::generate(
+                    shell,
+                    &mut Cli::command(),
+                    env!("CARGO_PKG_NAME"),
+                    &mut script,
+                );
                 io::Write::write_all(&mut io::stdout(), &script)?;
                 Ok(ExitCode::SUCCESS)
             }
@@ -101,12 +113,18 @@ impl Command {
 }
 
 fn exit_code(success: bool) -> ExitCode {
-    if success { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    if success {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    }
 }
 
 /// Runs `work`, then gives the clean-up that it left behind a moment.
 fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
     let result = runtime.block_on(work);
     runtime.block_on(process::settle());
     // A read of stdin cannot be cancelled, so an orderly shutdown could wait for ever.
@@ -124,12 +142,22 @@ mod tests {
     fn every_command_has_examples_that_parse() {
         let cli = Cli::command();
         for command in cli.get_subcommands().chain([&cli]) {
-            let help = command.get_after_help().expect("every command has examples").to_string();
+            let help = command
+                .get_after_help()
+                .expect("every command has examples")
+                .to_string();
             for line in help.lines().skip(1) {
-                let example = line[line.find("dsh-llmd").unwrap()..].split("  ").next().unwrap();
-                let words = example.split(' ').take_while(|word| !word.starts_with(['>', '&', '|']));
+                let example = line[line.find("dsh-llmd").unwrap()..]
+                    .split("  ")
+                    .next()
+                    .unwrap();
+                let words = example
+                    .split(' ')
+                    .take_while(|word| !word.starts_with(['>', '&', '|']));
                 // Whether a profile exists depends on the machine.
-                let error = Cli::try_parse_from(words).err().filter(|error| error.kind() != ErrorKind::ValueValidation);
+                let error = Cli::try_parse_from(words)
+                    .err()
+                    .filter(|error| error.kind() != ErrorKind::ValueValidation);
                 assert!(error.is_none(), "{example}");
             }
         }

@@ -40,11 +40,18 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let routes = args.profile.routes().await?;
     let wanted: Vec<_> = match &args.route {
         Some(route) => vec![route.as_str()],
-        None => routes.backends().flat_map(|backend| backend.routes).map(|route| route.id).collect(),
+        None => routes
+            .backends()
+            .flat_map(|backend| backend.routes)
+            .map(|route| route.id)
+            .collect(),
     };
     let spinner = terminal::spinner("Asking the CLIs for their models");
     let (lists, failures): (Vec<_>, Vec<_>) =
-        join_all(wanted.iter().map(|route| list(&routes, route))).await.into_iter().unzip();
+        join_all(wanted.iter().map(|route| list(&routes, route)))
+            .await
+            .into_iter()
+            .unzip();
     drop(spinner);
     let rows: Vec<_> = lists.into_iter().flatten().collect();
     let mut failures: Vec<_> = failures.into_iter().flatten().collect();
@@ -53,15 +60,27 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     if args.json {
         terminal::json(&rows)?;
     } else if !rows.is_empty() {
-        terminal::table(["ROUTE", "ID", "CONTEXT", "EFFORTS", "IMAGES", "NAME"], rows.iter().map(cells))?;
+        terminal::table(
+            ["ROUTE", "ID", "CONTEXT", "EFFORTS", "IMAGES", "NAME"],
+            rows.iter().map(cells),
+        )?;
     }
     if rows.is_empty() {
-        let reasons: String = failures.iter().map(|failure| format!("\n  {failure}")).collect();
-        return Err(format!("There are no models to list. `dsh-llmd doctor` says more.{reasons}").into());
+        let reasons: String = failures
+            .iter()
+            .map(|failure| format!("\n  {failure}"))
+            .collect();
+        return Err(
+            format!("There are no models to list. `dsh-llmd doctor` says more.{reasons}").into(),
+        );
     }
     failures.retain(|failure| failure.code != Code::CliNotFound);
     failures.iter().for_each(|failure| terminal::warn(failure));
-    Ok(exit_code(failures.iter().all(|failure| failure.code == Code::MissingCredential)))
+    Ok(exit_code(
+        failures
+            .iter()
+            .all(|failure| failure.code == Code::MissingCredential),
+    ))
 }
 
 /// A route's models, and why they may be missing or out of date.
@@ -69,7 +88,15 @@ async fn list(routes: &Routes, route: &str) -> (Vec<Row>, Option<Failure>) {
     let refreshed = async { routes.driver(route)?.refresh().await }.await;
     let listed = routes.list(route).await;
     let failure = refreshed.err().or(listed.as_ref().err().cloned());
-    let row = |Model { route, id, name, context_window, efforts, images, .. }| Row {
+    let row = |Model {
+                   route,
+                   id,
+                   name,
+                   context_window,
+                   efforts,
+                   images,
+                   ..
+               }| Row {
         name: if name.is_empty() { id.clone() } else { name },
         route,
         id,
@@ -77,15 +104,23 @@ async fn list(routes: &Routes, route: &str) -> (Vec<Row>, Option<Failure>) {
         efforts,
         images,
     };
-    (listed.unwrap_or_default().into_iter().map(row).collect(), failure)
+    (
+        listed.unwrap_or_default().into_iter().map(row).collect(),
+        failure,
+    )
 }
 
 fn cells(row: &Row) -> [String; 6] {
     [
         row.route.clone(),
         row.id.clone(),
-        row.context_window.map_or("-".into(), |window| window.to_string()),
-        if row.efforts.is_empty() { "-".into() } else { row.efforts.join(",") },
+        row.context_window
+            .map_or("-".into(), |window| window.to_string()),
+        if row.efforts.is_empty() {
+            "-".into()
+        } else {
+            row.efforts.join(",")
+        },
         if row.images { "yes" } else { "no" }.into(),
         row.name.clone(),
     ]

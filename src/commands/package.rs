@@ -33,14 +33,17 @@ const SHIM: &[(&str, &str)] = embed![
 
 /// The executable in the package at `dir`.
 pub fn binary(dir: &Path) -> PathBuf {
-    dir.join("bin").join(NAME).with_extension(env::consts::EXE_EXTENSION)
+    dir.join("bin")
+        .join(NAME)
+        .with_extension(env::consts::EXE_EXTENSION)
 }
 
 /// Writes the package into `dir`. The executable comes last and in one step, so a package that has it is whole.
 pub fn write(dir: &Path) -> io::Result<()> {
     let bin = dir.join("bin");
     fs::create_dir_all(&bin)?;
-    SHIM.iter().try_for_each(|(name, text)| fs::write(dir.join(name), text))?;
+    SHIM.iter()
+        .try_for_each(|(name, text)| fs::write(dir.join(name), text))?;
     fs::write(dir.join("LICENSE"), include_str!("../../LICENSE"))?;
     let copy = tempfile::NamedTempFile::new_in(bin)?.into_temp_path();
     fs::copy(env::current_exe()?, &copy)?;
@@ -60,10 +63,18 @@ mod tests {
     fn the_package_has_all_of_the_shim_and_the_version_of_the_crate() {
         let files = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/shim")).unwrap();
         for name in files.map(|file| file.unwrap().file_name().into_string().unwrap()) {
-            let for_development = name.ends_with(".d.ts") || name == "tsconfig.json" || name.starts_with('.');
-            assert!(for_development || SHIM.iter().any(|(embedded, _)| *embedded == name), "add {name} to SHIM");
+            let for_development =
+                name.ends_with(".d.ts") || name == "tsconfig.json" || name.starts_with('.');
+            assert!(
+                for_development || SHIM.iter().any(|(embedded, _)| *embedded == name),
+                "add {name} to SHIM"
+            );
         }
-        let manifest: serde_json::Value = serde_json::from_str(include_str!("../../shim/package.json")).unwrap();
-        assert_eq!((&manifest["name"], &manifest["version"]), (&NAME.into(), &VERSION.into()));
+        let manifest: serde_json::Value =
+            serde_json::from_str(include_str!("../../shim/package.json")).unwrap();
+        assert_eq!(
+            (&manifest["name"], &manifest["version"]),
+            (&NAME.into(), &VERSION.into())
+        );
     }
 }

@@ -33,7 +33,11 @@ pub fn warn(message: &dyn Display) {
 }
 
 fn complain(style: Style, label: &str, message: &dyn Display) {
-    let _ = writeln!(anstream::stderr(), "{style}{label}:{style:#} {}", printable(&message.to_string()));
+    let _ = writeln!(
+        anstream::stderr(),
+        "{style}{label}:{style:#} {}",
+        printable(&message.to_string())
+    );
 }
 
 /// Prints a line of our own, which may be styled.
@@ -43,26 +47,42 @@ pub fn say(line: impl Display) -> io::Result<()> {
 
 /// JSON escapes only the control characters below the space, and terminals obey those above DEL too.
 pub fn json(value: &impl Serialize) -> io::Result<()> {
-    writeln!(io::stdout(), "{}", printable(&serde_json::to_string_pretty(value)?))
+    writeln!(
+        io::stdout(),
+        "{}",
+        printable(&serde_json::to_string_pretty(value)?)
+    )
 }
 
-pub fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> io::Result<()> {
+pub fn table<const N: usize>(
+    header: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> io::Result<()> {
     let mut aligned = tabwriter::TabWriter::new(Vec::new());
     writeln!(aligned, "{}", header.join("\t"))?;
     for row in rows {
-        writeln!(aligned, "{}", row.map(|cell| printable(&cell).replace(['\n', '\t'], " ")).join("\t"))?;
+        writeln!(
+            aligned,
+            "{}",
+            row.map(|cell| printable(&cell).replace(['\n', '\t'], " "))
+                .join("\t")
+        )?;
     }
     let aligned = aligned.into_inner().map_err(io::Error::other)?;
     let text = String::from_utf8_lossy(&aligned);
     let mut lines = text.lines();
-    say(format_args!("{BOLD}{}{BOLD:#}", lines.next().unwrap_or_default()))?;
+    say(format_args!(
+        "{BOLD}{}{BOLD:#}",
+        lines.next().unwrap_or_default()
+    ))?;
     lines.try_for_each(say)
 }
 
 /// Turns on stderr until it is dropped.
 pub fn spinner(message: impl Into<String>) -> ProgressBar {
-    let spinner =
-        ProgressBar::new_spinner().with_message(printable(&message.into())).with_finish(ProgressFinish::AndClear);
+    let spinner = ProgressBar::new_spinner()
+        .with_message(printable(&message.into()))
+        .with_finish(ProgressFinish::AndClear);
     if !spinner.is_hidden() {
         spinner.enable_steady_tick(Duration::from_millis(100));
     }
@@ -75,8 +95,16 @@ mod tests {
 
     #[test]
     fn no_control_character_gets_through_but_newline_and_tab() {
-        assert_eq!(printable("a\x1b]52;c;eA==\x07\u{9b}2J\r\n\t家"), "a␛]52;c;eA==␇\u{fffd}2J\n\t家");
+        assert_eq!(
+            printable("a\x1b]52;c;eA==\x07\u{9b}2J\r\n\t家"),
+            "a␛]52;c;eA==␇\u{fffd}2J\n\t家"
+        );
         let all: String = ('\0'..='\u{ff}').collect();
-        assert_eq!(printable(&all).matches(char::is_control).collect::<String>(), "\t\n");
+        assert_eq!(
+            printable(&all)
+                .matches(char::is_control)
+                .collect::<String>(),
+            "\t\n"
+        );
     }
 }

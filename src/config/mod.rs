@@ -2,7 +2,10 @@
 
 mod schema;
 
-use std::{collections::BTreeMap, env, ffi::OsString, num::NonZeroU32, path::PathBuf, sync::LazyLock, time::Duration};
+use std::{
+    collections::BTreeMap, env, ffi::OsString, num::NonZeroU32, path::PathBuf, sync::LazyLock,
+    time::Duration,
+};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, de::DeserializeOwned};
@@ -90,7 +93,9 @@ impl TryFrom<f64> for Seconds {
 
     fn try_from(seconds: f64) -> Result<Self, Self::Error> {
         let valid = seconds > 0.0 && seconds <= 365.0 * 86_400.0;
-        valid.then(|| Self(Duration::from_secs_f64(seconds))).ok_or("expected seconds, above 0 and up to a year")
+        valid
+            .then(|| Self(Duration::from_secs_f64(seconds)))
+            .ok_or("expected seconds, above 0 and up to a year")
     }
 }
 
@@ -105,11 +110,13 @@ enum Scalar {
 
 impl Shared {
     pub fn idle_timeout(&self) -> Duration {
-        self.idle_timeout_seconds.map_or(Duration::from_secs(900), |seconds| seconds.0)
+        self.idle_timeout_seconds
+            .map_or(Duration::from_secs(900), |seconds| seconds.0)
     }
 
     pub fn stall_timeout(&self) -> Duration {
-        self.stall_timeout_seconds.map_or(Duration::from_secs(600), |seconds| seconds.0)
+        self.stall_timeout_seconds
+            .map_or(Duration::from_secs(600), |seconds| seconds.0)
     }
 
     pub fn model_cache_ttl(&self, common: &Common) -> Duration {
@@ -122,8 +129,10 @@ impl Shared {
 
 impl Common {
     pub fn lists(&self, model_id: &str) -> bool {
-        let matches = |pattern: &String| WildMatch::new_case_insensitive(pattern.trim()).matches(model_id);
-        (self.include.is_empty() || self.include.iter().any(matches)) && !self.exclude.iter().any(matches)
+        let matches =
+            |pattern: &String| WildMatch::new_case_insensitive(pattern.trim()).matches(model_id);
+        (self.include.is_empty() || self.include.iter().any(matches))
+            && !self.exclude.iter().any(matches)
     }
 }
 
@@ -131,7 +140,9 @@ impl CliKeys {
     pub fn env(&self) -> impl Iterator<Item = (&str, OsString)> {
         self.env.iter().map(|(name, value)| {
             let value = match value {
-                Scalar::Text(list) if name.to_uppercase().ends_with("PATH") => with_home_in_list(list),
+                Scalar::Text(list) if name.to_uppercase().ends_with("PATH") => {
+                    with_home_in_list(list)
+                }
                 Scalar::Text(text) => with_home(text).into(),
                 Scalar::Number(number) => number.to_string().into(),
                 Scalar::Flag(flag) => flag.to_string().into(),
@@ -191,7 +202,9 @@ impl Config {
             refuse_rest(&row, "").map(|()| top)
         });
         let (shared, mut log) = top.unwrap_or_else(|failure| {
-            sections.values_mut().for_each(|section| *section = Err(failure.clone()));
+            sections
+                .values_mut()
+                .for_each(|section| *section = Err(failure.clone()));
             Default::default()
         });
         for section in sections.values().flatten() {
@@ -200,7 +213,11 @@ impl Config {
             log.log_max_bytes = log.log_max_bytes.or(section.log.log_max_bytes);
             log.log_max_files = log.log_max_files.or(section.log.log_max_files);
         }
-        Self { shared, log, sections }
+        Self {
+            shared,
+            log,
+            sections,
+        }
     }
 
     pub fn section(&self, name: &str) -> Result<&Section, Failure> {
@@ -214,13 +231,23 @@ impl Config {
     }
 
     fn block(&self, name: &str) -> Result<&Block, Failure> {
-        self.sections.get(name).ok_or_else(|| invalid(name, "no such section"))?.as_ref().map_err(Failure::clone)
+        self.sections
+            .get(name)
+            .ok_or_else(|| invalid(name, "no such section"))?
+            .as_ref()
+            .map_err(Failure::clone)
     }
 
     pub fn max_sessions(&self) -> usize {
-        let of_sections = self.sections.values().flatten().filter_map(|section| section.common.max_sessions);
-        self.shared.max_sessions.map_or_else(|| of_sections.map(NonZeroU32::get).fold(8, u32::max), NonZeroU32::get)
-            as usize
+        let of_sections = self
+            .sections
+            .values()
+            .flatten()
+            .filter_map(|section| section.common.max_sessions);
+        self.shared.max_sessions.map_or_else(
+            || of_sections.map(NonZeroU32::get).fold(8, u32::max),
+            NonZeroU32::get,
+        ) as usize
     }
 }
 
@@ -238,7 +265,9 @@ fn with_home_in_list(list: &str) -> OsString {
 fn with_home(text: &str) -> PathBuf {
     match (text.strip_prefix('~'), env::home_dir()) {
         (Some(""), Some(home)) => home,
-        (Some(rest), Some(home)) if rest.starts_with(['/', '\\']) => home.join(rest.trim_start_matches(['/', '\\'])),
+        (Some(rest), Some(home)) if rest.starts_with(['/', '\\']) => {
+            home.join(rest.trim_start_matches(['/', '\\']))
+        }
         _ => text.into(),
     }
 }
@@ -246,7 +275,9 @@ fn with_home(text: &str) -> PathBuf {
 /// Holds the model cache, the logs and the CLIs' working directories. All of it can be deleted while DSH is not running.
 pub fn cache_dir() -> PathBuf {
     use etcetera::BaseStrategy;
-    etcetera::choose_base_strategy().map_or_else(|_| std::env::temp_dir(), |base| base.cache_dir()).join("dsh-llmd")
+    etcetera::choose_base_strategy()
+        .map_or_else(|_| std::env::temp_dir(), |base| base.cache_dir())
+        .join("dsh-llmd")
 }
 
 fn read_section(name: &'static str, block: Value) -> Result<Block, Failure> {
@@ -254,14 +285,21 @@ fn read_section(name: &'static str, block: Value) -> Result<Block, Failure> {
     let common = take(&mut own, name)?;
     let log = take(&mut own, name)?;
     let cli = take(&mut own, name)?;
-    Ok(Block { section: Section { name, cli, own }, common, log })
+    Ok(Block {
+        section: Section { name, cli, own },
+        common,
+        log,
+    })
 }
 
 /// YAML reads a key with nothing after it as null, which means the same as leaving it out.
 fn object(value: Value, path: &str) -> Result<Map<String, Value>, Failure> {
     match value {
         Value::Null => Ok(Map::new()),
-        Value::Object(keys) => Ok(keys.into_iter().filter(|(_, value)| !value.is_null()).collect()),
+        Value::Object(keys) => Ok(keys
+            .into_iter()
+            .filter(|(_, value)| !value.is_null())
+            .collect()),
         _ => Err(invalid(path, "expected keys and values")),
     }
 }
@@ -273,12 +311,20 @@ fn take<T: DeserializeOwned>(keys: &mut Map<String, Value>, at: &str) -> Result<
         let key = path.to_string();
         keys.insert(key.clone(), all[&key].clone());
     };
-    serde_path_to_error::deserialize(serde_ignored::Deserializer::new(&all, &mut keep))
-        .map_err(|error| invalid(&join(at, &error.path().to_string()), &Failure::quote(&error.inner().to_string())))
+    serde_path_to_error::deserialize(serde_ignored::Deserializer::new(&all, &mut keep)).map_err(
+        |error| {
+            invalid(
+                &join(at, &error.path().to_string()),
+                &Failure::quote(&error.inner().to_string()),
+            )
+        },
+    )
 }
 
 fn refuse_rest(rest: &Map<String, Value>, at: &str) -> Result<(), Failure> {
-    rest.keys().next().map_or(Ok(()), |key| Err(invalid(&join(at, &Failure::quote(key)), "unknown key")))
+    rest.keys().next().map_or(Ok(()), |key| {
+        Err(invalid(&join(at, &Failure::quote(key)), "unknown key"))
+    })
 }
 
 fn join(at: &str, key: &str) -> String {
@@ -321,12 +367,18 @@ mod tests {
             (json!({"port": "x"}), "config.a.port"),
             (json!({"maxSessions": 0}), "config.a.maxSessions"),
             (json!({"env": {"X": []}}), "config.a.env.X"),
-            (json!({"modelCacheTtlSeconds": 1e300}), "config.a.modelCacheTtlSeconds"),
+            (
+                json!({"modelCacheTtlSeconds": 1e300}),
+                "config.a.modelCacheTtlSeconds",
+            ),
             (json!(true), "config.a"),
         ] {
             assert_eq!(problems(json!({ "a": block })), [Some(path.into()), None]);
         }
-        assert_eq!(problems(json!({"A": {}})), [Some("config.A".into()), Some("config.A".into())]);
+        assert_eq!(
+            problems(json!({"A": {}})),
+            [Some("config.A".into()), Some("config.A".into())]
+        );
     }
 
     #[test]
@@ -334,14 +386,25 @@ mod tests {
     fn a_tilde_in_env_is_the_home_only_where_a_shell_would_take_it_so() {
         let home = env::home_dir().unwrap().display().to_string();
         for (name, written, expected) in [
-            ("CLAUDE_CONFIG_DIR", "~/.claude-work", format!("{home}/.claude-work")),
+            (
+                "CLAUDE_CONFIG_DIR",
+                "~/.claude-work",
+                format!("{home}/.claude-work"),
+            ),
             ("CODEX_HOME", "~", home.clone()),
-            ("PATH", "~/bin:/bin:~/工具", format!("{home}/bin:/bin:{home}/工具")),
+            (
+                "PATH",
+                "~/bin:/bin:~/工具",
+                format!("{home}/bin:/bin:{home}/工具"),
+            ),
             ("TOKEN", "~abc", "~abc".into()),
             ("URL", " http://host:~/x ", " http://host:~/x ".into()),
         ] {
             let config = Config::read(json!({"a": {"env": {name: written}}}), ["a"]);
-            assert_eq!(config.section("a").unwrap().cli.env().collect::<Vec<_>>(), [(name, expected.into())]);
+            assert_eq!(
+                config.section("a").unwrap().cli.env().collect::<Vec<_>>(),
+                [(name, expected.into())]
+            );
         }
     }
 
@@ -352,9 +415,18 @@ mod tests {
         let config = Config::read(row, ["a", "b"]);
         let section = config.section("a").unwrap();
         assert_eq!(section.own::<Own>().unwrap().port, Some(1));
-        assert_eq!(section.cli.env().collect::<Vec<_>>(), [("F", "true".into()), ("N", "1".into())]);
-        assert!(matches!((config.log.log_level, config.log.log_max_files), (Some(LogLevel::Warn), Some(7))));
+        assert_eq!(
+            section.cli.env().collect::<Vec<_>>(),
+            [("F", "true".into()), ("N", "1".into())]
+        );
+        assert!(matches!(
+            (config.log.log_level, config.log.log_max_files),
+            (Some(LogLevel::Warn), Some(7))
+        ));
         assert_eq!(config.max_sessions(), 20);
-        assert_eq!(user_path(" ~/工具 x/cli\r"), std::env::home_dir().unwrap().join("工具 x/cli"));
+        assert_eq!(
+            user_path(" ~/工具 x/cli\r"),
+            std::env::home_dir().unwrap().join("工具 x/cli")
+        );
     }
 }

@@ -22,8 +22,13 @@ pub struct ImageLimits {
 impl ImageLimits {
     /// What the shim fits each image to. It does not depend on the history, so an image is the same at every step.
     pub fn target(&self) -> ImageTarget {
-        let base64_bytes = self.bytes_each.min(self.request_bytes / SHARES_OF_A_REQUEST);
-        ImageTarget { max_side: self.side, max_bytes: base64_bytes / 4 * 3 }
+        let base64_bytes = self
+            .bytes_each
+            .min(self.request_bytes / SHARES_OF_A_REQUEST);
+        ImageTarget {
+            max_side: self.side,
+            max_bytes: base64_bytes / 4 * 3,
+        }
     }
 }
 
@@ -36,11 +41,16 @@ struct Sizes {
 
 impl Sizes {
     fn of(request: &Request) -> Self {
-        let mut sizes = Self { all: Vec::new(), seen: 0 };
+        let mut sizes = Self {
+            all: Vec::new(),
+            seen: 0,
+        };
         for message in &request.messages {
             match message.role {
                 Role::Assistant => sizes.seen = sizes.all.len(),
-                Role::User => sizes.all.extend(message.images().map(|image| image.base64.len())),
+                Role::User => sizes
+                    .all
+                    .extend(message.images().map(|image| image.base64.len())),
             }
         }
         sizes
@@ -52,7 +62,11 @@ impl Sizes {
             *total += size;
             Some(*total)
         });
-        self.all.len() - totals.take(count).take_while(|total| *total <= bytes).count()
+        self.all.len()
+            - totals
+                .take(count)
+                .take_while(|total| *total <= bytes)
+                .count()
     }
 
     /// Leaving images out costs the prompt cache, so it frees half the room at once. For that it takes no image that
@@ -71,7 +85,9 @@ pub fn check(request: &Request, limits: &ImageLimits) -> Result<(), Failure> {
     if sizes.all.is_empty() {
         return Ok(());
     }
-    let room = limits.request_bytes.saturating_sub(bytes_beside_images(request));
+    let room = limits
+        .request_bytes
+        .saturating_sub(bytes_beside_images(request));
     match sizes.to_offload(limits.count, room) {
         0 => Ok(()),
         count => Err(offload(count)),
@@ -92,9 +108,13 @@ pub fn after_refusal(request: &Request, failure: Failure) -> Failure {
 }
 
 fn offload(count: usize) -> Failure {
-    let message =
-        format!("The images do not fit in one request. Leave out the oldest {count}, or compact the conversation.");
-    Failure { offload_images: Some(count), ..Failure::new(Code::ImageOffloadRequired, message) }
+    let message = format!(
+        "The images do not fit in one request. Leave out the oldest {count}, or compact the conversation."
+    );
+    Failure {
+        offload_images: Some(count),
+        ..Failure::new(Code::ImageOffloadRequired, message)
+    }
 }
 
 /// An estimate from above.
@@ -112,8 +132,16 @@ fn bytes_beside_images(request: &Request) -> usize {
         own + AROUND_A_BLOCK
     }
     let of_message = |message: &Message| message.blocks.iter().map(of_block).sum::<usize>();
-    let messages: usize = request.messages.iter().map(|message| of_message(message)).sum();
-    let tools: usize = request.tools.iter().map(|tool| tool.description.len() + tool.schema_json.len()).sum();
+    let messages: usize = request
+        .messages
+        .iter()
+        .map(|message| of_message(message))
+        .sum();
+    let tools: usize = request
+        .tools
+        .iter()
+        .map(|tool| tool.description.len() + tool.schema_json.len())
+        .sum();
     let text = request.system.len() + tools + messages;
     // Escapes in JSON, and the signatures of reasoning.
     text + text / 2 + ENVELOPE
@@ -127,12 +155,21 @@ mod tests {
     use crate::testing;
 
     const MB: usize = 1_000_000;
-    const LIMITS: ImageLimits =
-        ImageLimits { side: 2000, bytes_each: 5 * MB, count: 8, request_bytes: 10 * MB + MB / 2 };
+    const LIMITS: ImageLimits = ImageLimits {
+        side: 2000,
+        bytes_each: 5 * MB,
+        count: 8,
+        request_bytes: 10 * MB + MB / 2,
+    };
 
     /// A request with `seen` images before an answer, and `new` ones in a result after it.
     fn request(seen: usize, new: usize, bytes: usize) -> Request {
-        let images = |count| Value::from(vec![json!({"type": "image", "data": "A".repeat(bytes)}); count]);
+        let images = |count| {
+            Value::from(vec![
+                json!({"type": "image", "data": "A".repeat(bytes)});
+                count
+            ])
+        };
         testing::request(json!({"messages": [
             {"role": "user", "content": images(seen)},
             {"role": "assistant", "content": "Seen."},
@@ -151,16 +188,29 @@ mod tests {
             (5, 1, 2 * MB, Some(4)),
             (0, 6, 2 * MB, Some(1)),
         ] {
-            let asked = check(&request(seen, new, bytes), &LIMITS).err().and_then(|failure| failure.offload_images);
-            assert_eq!(asked, expected, "{seen} seen and {new} new, of {bytes} bytes");
+            let asked = check(&request(seen, new, bytes), &LIMITS)
+                .err()
+                .and_then(|failure| failure.offload_images);
+            assert_eq!(
+                asked, expected,
+                "{seen} seen and {new} new, of {bytes} bytes"
+            );
         }
     }
 
     #[test]
     fn a_refusal_for_size_costs_images_if_there_are_any() {
         let refusal = Failure::new(Code::RequestTooLarge, "Too large.");
-        for (seen, new, expected) in [(5, 1, Some(3)), (1, 5, Some(1)), (0, 1, Some(1)), (0, 0, None)] {
-            assert_eq!(after_refusal(&request(seen, new, 4), refusal.clone()).offload_images, expected);
+        for (seen, new, expected) in [
+            (5, 1, Some(3)),
+            (1, 5, Some(1)),
+            (0, 1, Some(1)),
+            (0, 0, None),
+        ] {
+            assert_eq!(
+                after_refusal(&request(seen, new, 4), refusal.clone()).offload_images,
+                expected
+            );
         }
         let other = Failure::new(Code::Server, "Down.");
         assert_eq!(after_refusal(&request(1, 1, 4), other.clone()), other);

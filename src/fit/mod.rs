@@ -20,7 +20,11 @@ pub struct Takes {
 
 /// The request less the options that its target ignores, so that a change of one of those costs no rebuild.
 pub fn fit(request: &Request, takes: &Takes) -> Result<Request, Failure> {
-    if let Some(limits) = takes.images.as_ref().filter(|_| request.options.fitted_images == Some(true)) {
+    if let Some(limits) = takes
+        .images
+        .as_ref()
+        .filter(|_| request.options.fitted_images == Some(true))
+    {
         images::check(request, limits)?;
     }
     let mut fitted = request.clone();

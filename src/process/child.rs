@@ -61,9 +61,24 @@ pub struct Input {
 }
 
 impl Launch {
-    pub fn new(title: &str, program: Program, env: BTreeMap<OsString, OsString>, cwd: PathBuf) -> Self {
-        let (max_line_bytes, max_stderr_bytes, grace) = (MAX_LINE_BYTES, 4096, Duration::from_millis(500));
-        Self { title: title.into(), program, args: Vec::new(), env, cwd, max_line_bytes, max_stderr_bytes, grace }
+    pub fn new(
+        title: &str,
+        program: Program,
+        env: BTreeMap<OsString, OsString>,
+        cwd: PathBuf,
+    ) -> Self {
+        let (max_line_bytes, max_stderr_bytes, grace) =
+            (MAX_LINE_BYTES, 4096, Duration::from_millis(500));
+        Self {
+            title: title.into(),
+            program,
+            args: Vec::new(),
+            env,
+            cwd,
+            max_line_bytes,
+            max_stderr_bytes,
+            grace,
+        }
     }
 
     pub fn args(mut self, args: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
@@ -113,7 +128,11 @@ impl Launch {
             .stdin(Stdio::piped())
             .stdout(Stdio::piped());
         let (mut child, stderr_pipe, leash) = tree::spawn(command)?;
-        let (stdin, stdout) = child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
+        let (stdin, stdout) = child
+            .stdin
+            .take()
+            .zip(child.stdout.take())
+            .ok_or(io::ErrorKind::BrokenPipe)?;
         tracing::debug!(cli = self.title, pid = child.id(), "process started");
 
         let (lines, queue) = mailbox::new(MAX_UNREAD_INPUT_BYTES);
@@ -121,7 +140,11 @@ impl Launch {
         let (stderr, end) = (Arc::default(), CancellationToken::new());
         // An exiting daemon waits until its last input, an interrupt, is delivered, but not for a CLI that is slow to exit.
         let writer = super::CLEANUP.spawn(write_input(stdin, queue, end.clone()));
-        let tail = tokio::spawn(keep_tail(stderr_pipe, Arc::clone(&stderr), self.max_stderr_bytes));
+        let tail = tokio::spawn(keep_tail(
+            stderr_pipe,
+            Arc::clone(&stderr),
+            self.max_stderr_bytes,
+        ));
         let (dropped, grace) = (end.clone(), self.grace);
         tokio::spawn(async move {
             let overdue = async {
@@ -138,8 +161,17 @@ impl Launch {
             let _ = timeout(Duration::from_millis(200), tail).await;
             exited.send_replace(status);
         });
-        let input = Input { title: self.title.as_str().into(), lines };
-        Ok(Process { input, output: Lines::new(stdout, self.max_line_bytes), stderr, exit, _end: end.drop_guard() })
+        let input = Input {
+            title: self.title.as_str().into(),
+            lines,
+        };
+        Ok(Process {
+            input,
+            output: Lines::new(stdout, self.max_line_bytes),
+            stderr,
+            exit,
+            _end: end.drop_guard(),
+        })
     }
 }
 
@@ -147,12 +179,17 @@ impl Input {
     /// Queues one line of JSON.
     pub fn send(&self, frame: &impl Serialize) -> Result<(), Failure> {
         let refused = |why: &dyn std::fmt::Display| {
-            Failure::new(Code::Transport, format!("{} takes no input: {why}. Try again.", self.title))
+            Failure::new(
+                Code::Transport,
+                format!("{} takes no input: {why}. Try again.", self.title),
+            )
         };
         let mut line = serde_json::to_vec(frame).map_err(|error| refused(&error))?;
         line.push(b'\n');
         let bytes = line.len();
-        self.lines.send(line, bytes).map_err(|error| refused(&error))
+        self.lines
+            .send(line, bytes)
+            .map_err(|error| refused(&error))
     }
 }
 
@@ -172,7 +209,10 @@ impl Process {
 
     /// The next line of stdout, or `None` at its end. Cancel-safe.
     pub async fn line(&mut self) -> Result<Option<String>, Failure> {
-        self.output.next().await.map_err(|error| self.unreadable(&error))
+        self.output
+            .next()
+            .await
+            .map_err(|error| self.unreadable(&error))
     }
 
     /// The next JSON object on stdout, with its size in bytes. Other lines, such as update notices, are skipped.
@@ -183,7 +223,11 @@ impl Process {
                 Ok(frame) if frame.is_object() => return Ok((frame, line.len())),
                 // Skipping a real frame would lose part of an answer in silence.
                 Err(error) if line.starts_with("{\"") => return Err(self.unreadable(&error)),
-                _ => tracing::debug!(cli = &*self.input.title, bytes = line.len(), "skipped a line that is no frame"),
+                _ => tracing::debug!(
+                    cli = &*self.input.title,
+                    bytes = line.len(),
+                    "skipped a line that is no frame"
+                ),
             }
         }
         Err(self.ended().await)
@@ -191,10 +235,18 @@ impl Process {
 
     /// The failure for a process that stopped talking.
     pub async fn ended(&self) -> Failure {
-        let how = self.exit_status().await.map_or("closed its output".into(), |status| format!("ended ({status})"));
+        let how = self
+            .exit_status()
+            .await
+            .map_or("closed its output".into(), |status| {
+                format!("ended ({status})")
+            });
         Failure::new(
             Code::Transport,
-            format!("{} {how}. Try again; if it recurs, run `dsh-llmd doctor`.", self.input.title),
+            format!(
+                "{} {how}. Try again; if it recurs, run `dsh-llmd doctor`.",
+                self.input.title
+            ),
         )
     }
 
@@ -216,18 +268,31 @@ impl Process {
     }
 
     async fn exit_status(&self) -> Option<ExitStatus> {
-        *timeout(Duration::from_secs(1), self.exit.clone().wait_for(Option::is_some)).await.ok()?.ok()?
+        *timeout(
+            Duration::from_secs(1),
+            self.exit.clone().wait_for(Option::is_some),
+        )
+        .await
+        .ok()?
+        .ok()?
     }
 
     fn unreadable(&self, why: &dyn std::fmt::Display) -> Failure {
         Failure::new(
             Code::Protocol,
-            format!("{} wrote output that cannot be read: {why}. Run `dsh-llmd doctor`.", self.input.title),
+            format!(
+                "{} wrote output that cannot be read: {why}. Run `dsh-llmd doctor`.",
+                self.input.title
+            ),
         )
     }
 }
 
-async fn write_input(mut stdin: ChildStdin, mut queue: mailbox::Receiver<Vec<u8>>, end: CancellationToken) {
+async fn write_input(
+    mut stdin: ChildStdin,
+    mut queue: mailbox::Receiver<Vec<u8>>,
+    end: CancellationToken,
+) {
     loop {
         let line = tokio::select! {
             biased;

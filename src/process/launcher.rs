@@ -45,26 +45,59 @@ struct Starts {
 }
 
 impl Launcher {
-    pub fn new(preset: Preset, section: Section, inherited: Arc<Variables>, scratch: Arc<Scratch>) -> Self {
-        Self { preset, section, inherited, scratch, first_start: Default::default(), starts: Default::default() }
+    pub fn new(
+        preset: Preset,
+        section: Section,
+        inherited: Arc<Variables>,
+        scratch: Arc<Scratch>,
+    ) -> Self {
+        Self {
+            preset,
+            section,
+            inherited,
+            scratch,
+            first_start: Default::default(),
+            starts: Default::default(),
+        }
     }
 
     pub fn search(&self) -> Search {
-        Search::new(&self.preset.places_first, self.variable("PATH"), &self.preset.places)
+        Search::new(
+            &self.preset.places_first,
+            self.variable("PATH"),
+            &self.preset.places,
+        )
     }
 
     /// A variable as the user has set it, in the config or else in their environment. A blank one counts as unset.
     fn variable(&self, name: &str) -> Option<OsString> {
-        let is_named = |other: &OsStr| other == name || (cfg!(windows) && other.eq_ignore_ascii_case(name));
-        let configured = self.section.cli.env().find(|(other, _)| is_named(other.as_ref())).map(|(_, value)| value);
-        let inherited = || self.inherited.iter().find(|(other, _)| is_named(other)).map(|(_, value)| value.clone());
-        configured.or_else(inherited).filter(|value| !value.is_empty())
+        let is_named =
+            |other: &OsStr| other == name || (cfg!(windows) && other.eq_ignore_ascii_case(name));
+        let configured = self
+            .section
+            .cli
+            .env()
+            .find(|(other, _)| is_named(other.as_ref()))
+            .map(|(_, value)| value);
+        let inherited = || {
+            self.inherited
+                .iter()
+                .find(|(other, _)| is_named(other))
+                .map(|(_, value)| value.clone())
+        };
+        configured
+            .or_else(inherited)
+            .filter(|value| !value.is_empty())
     }
 
     /// The vendor's API key variables that the user has set, but that the CLI does not get.
     pub fn withheld_keys(&self) -> impl Iterator<Item = &String> {
         let is_configured = |key: &str| self.section.cli.env().any(|(name, _)| name == key);
-        let keys = self.preset.api_keys.iter().filter(|_| !self.section.cli.use_api_key);
+        let keys = self
+            .preset
+            .api_keys
+            .iter()
+            .filter(|_| !self.section.cli.use_api_key);
         keys.filter(move |key| !is_configured(key) && self.variable(key).is_some())
     }
 
@@ -72,8 +105,9 @@ impl Launcher {
     pub fn setup_files(&self) -> Vec<PathBuf> {
         let mut files = Vec::new();
         for setup in &self.preset.setup {
-            let folder =
-                self.variable(&setup.variable).map_or_else(|| config::user_path(&setup.default), PathBuf::from);
+            let folder = self
+                .variable(&setup.variable)
+                .map_or_else(|| config::user_path(&setup.default), PathBuf::from);
             files.extend(setup.files.iter().map(|file| folder.join(file)));
         }
         files
@@ -86,27 +120,57 @@ impl Launcher {
 
     /// Every path at which the executable is, or could appear.
     pub fn executable_places(&self) -> Vec<PathBuf> {
-        let named = self.section.cli.cli_path.iter().map(|path| config::user_path(path));
-        let names: Vec<_> = named.chain(self.preset.names.iter().map(PathBuf::from)).collect();
+        let named = self
+            .section
+            .cli
+            .cli_path
+            .iter()
+            .map(|path| config::user_path(path));
+        let names: Vec<_> = named
+            .chain(self.preset.names.iter().map(PathBuf::from))
+            .collect();
         let mut places = self.search().places(&names);
-        places.extend(self.locate().ok().and_then(|program| program.path.canonicalize().ok()));
+        places.extend(
+            self.locate()
+                .ok()
+                .and_then(|program| program.path.canonicalize().ok()),
+        );
         places
     }
 
     /// Looks afresh each time, so a CLI that is installed while DSH runs is found.
     pub fn locate(&self) -> Result<Program, Failure> {
-        let (Preset { title, names, install, .. }, section) = (&self.preset, self.section.name);
-        match self.section.cli.cli_path.as_deref().filter(|path| !path.trim().is_empty()) {
+        let (
+            Preset {
+                title,
+                names,
+                install,
+                ..
+            },
+            section,
+        ) = (&self.preset, self.section.name);
+        match self
+            .section
+            .cli
+            .cli_path
+            .as_deref()
+            .filter(|path| !path.trim().is_empty())
+        {
             Some(path) => self.search().named(path).ok_or_else(|| {
                 self.section.invalid(
                     "cliPath",
-                    &format!("{:?} is not an executable; give its absolute path", config::user_path(path)),
+                    &format!(
+                        "{:?} is not an executable; give its absolute path",
+                        config::user_path(path)
+                    ),
                 )
             }),
             None => self.search().find(names).ok_or_else(|| {
                 Failure::new(
                     Code::CliNotFound,
-                    format!("{title} is not installed. Run `{install}`, or set `{section}.cliPath`."),
+                    format!(
+                        "{title} is not installed. Run `{install}`, or set `{section}.cliPath`."
+                    ),
                 )
             }),
         }
@@ -116,26 +180,56 @@ impl Launcher {
     pub fn launch(&self) -> Result<Launch, Failure> {
         let program = self.locate()?;
         let env = self.environment(&program);
-        Ok(Launch::new(&self.preset.title, program, env, self.scratch.dir(self.section.name)?))
+        Ok(Launch::new(
+            &self.preset.title,
+            program,
+            env,
+            self.scratch.dir(self.section.name)?,
+        ))
     }
 
     /// Ours, less what the preset removes, plus the config's `env` and the preset's.
     pub fn environment(&self, program: &Program) -> Variables {
         let cli = &self.section.cli;
         let keys = self.preset.api_keys.iter().filter(|_| !cli.use_api_key);
-        let removed: Vec<_> =
-            self.preset.env_remove.iter().chain(keys).map(|pattern| WildMatch::new_case_insensitive(pattern)).collect();
+        let removed: Vec<_> = self
+            .preset
+            .env_remove
+            .iter()
+            .chain(keys)
+            .map(|pattern| WildMatch::new_case_insensitive(pattern))
+            .collect();
         let inherited = self
             .inherited
             .iter()
             .map(|(name, value)| (name.clone(), value.clone()))
-            .filter(|(name, _)| !removed.iter().any(|pattern| pattern.matches(&name.to_string_lossy())));
+            .filter(|(name, _)| {
+                !removed
+                    .iter()
+                    .any(|pattern| pattern.matches(&name.to_string_lossy()))
+            });
         let configured = cli.env().map(|(name, value)| (name.into(), value));
-        let fixed = self.preset.env.iter().map(|(name, value)| (name.into(), value.into()));
+        let fixed = self
+            .preset
+            .env
+            .iter()
+            .map(|(name, value)| (name.into(), value.into()));
         // Windows ignores case in names, and spells this one `Path`.
-        let canonical =
-            |(name, value): (OsString, OsString)| (if cfg!(windows) { name.to_ascii_uppercase() } else { name }, value);
-        let mut all: BTreeMap<_, _> = inherited.chain(configured).chain(fixed).map(canonical).collect();
+        let canonical = |(name, value): (OsString, OsString)| {
+            (
+                if cfg!(windows) {
+                    name.to_ascii_uppercase()
+                } else {
+                    name
+                },
+                value,
+            )
+        };
+        let mut all: BTreeMap<_, _> = inherited
+            .chain(configured)
+            .chain(fixed)
+            .map(canonical)
+            .collect();
         let path = all.entry("PATH".into()).or_default();
         *path = program.path_with_node(std::mem::take(path));
         all
@@ -148,9 +242,16 @@ impl Launcher {
 
     pub fn login_remedy(&self) -> String {
         let (login, section) = (&self.preset.login, self.section.name);
-        match self.preset.api_keys.first().filter(|_| !self.section.cli.use_api_key) {
+        match self
+            .preset
+            .api_keys
+            .first()
+            .filter(|_| !self.section.cli.use_api_key)
+        {
             Some(key) => {
-                format!("Run `{login}` in a terminal, or set `{section}.useApiKey: true` to pay by use with {key}.")
+                format!(
+                    "Run `{login}` in a terminal, or set `{section}.useApiKey: true` to pay by use with {key}."
+                )
             }
             None => format!("Run `{login}` in a terminal."),
         }
@@ -160,7 +261,10 @@ impl Launcher {
     ///
     /// A first start runs alone, also among daemons: two CLIs that refresh one login at once can log the user out.
     /// After repeated failures, attempts are spaced out.
-    pub async fn start<T>(&self, start: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    pub async fn start<T>(
+        &self,
+        start: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<T, Failure> {
         let mut alone = None;
         if !self.started_lately() {
             let turn = self.first_start.lock().await;
@@ -168,13 +272,22 @@ impl Launcher {
                 alone = Some((turn, self.lock_among_daemons().await));
             }
         }
-        if let Some((_, failure)) = self.starts.lock().backoff.as_ref().filter(|(until, _)| Instant::now() < *until) {
+        if let Some((_, failure)) = self
+            .starts
+            .lock()
+            .backoff
+            .as_ref()
+            .filter(|(until, _)| Instant::now() < *until)
+        {
             return Err(failure.clone());
         }
         let outcome = timeout(START_TIMEOUT, start).await.unwrap_or_else(|_| {
             Err(Failure::new(
                 Code::Timeout,
-                format!("{} did not start within 60 s. Run `dsh-llmd doctor`.", self.preset.title),
+                format!(
+                    "{} did not start within 60 s. Run `dsh-llmd doctor`.",
+                    self.preset.title
+                ),
             ))
         });
         self.starts.lock().record(outcome.as_ref().err());
@@ -183,29 +296,48 @@ impl Launcher {
     }
 
     fn started_lately(&self) -> bool {
-        self.starts.lock().last_success.is_some_and(|at| at.elapsed() < LOGIN_FRESH)
+        self.starts
+            .lock()
+            .last_success
+            .is_some_and(|at| at.elapsed() < LOGIN_FRESH)
     }
 
     /// Gives up after a while: a daemon that is stuck must not stop this one.
     async fn lock_among_daemons(&self) -> Option<File> {
-        let file = private::append(&self.scratch.beside(&format!("{}.start", self.section.name))).ok()?;
+        let file =
+            private::append(&self.scratch.beside(&format!("{}.start", self.section.name))).ok()?;
         let locked = async {
             while matches!(file.try_lock(), Err(std::fs::TryLockError::WouldBlock)) {
                 sleep(Duration::from_millis(20)).await;
             }
         };
-        timeout(Duration::from_secs(10), locked).await.ok().map(|()| file)
+        timeout(Duration::from_secs(10), locked)
+            .await
+            .ok()
+            .map(|()| file)
     }
 }
 
 impl Starts {
     fn record(&mut self, failure: Option<&Failure>) {
         match failure {
-            None => *self = Self { last_success: Some(Instant::now()), ..Self::default() },
-            Some(failure) if matches!(failure.code, Code::Transport | Code::Timeout | Code::Protocol) => {
+            None => {
+                *self = Self {
+                    last_success: Some(Instant::now()),
+                    ..Self::default()
+                }
+            }
+            Some(failure)
+                if matches!(
+                    failure.code,
+                    Code::Transport | Code::Timeout | Code::Protocol
+                ) =>
+            {
                 self.failures += 1;
-                let wait = (Duration::from_millis(250) * (1 << self.failures.min(8))).min(MAX_BACKOFF);
-                self.backoff = (self.failures > 1).then(|| (Instant::now() + wait, failure.clone()));
+                let wait =
+                    (Duration::from_millis(250) * (1 << self.failures.min(8))).min(MAX_BACKOFF);
+                self.backoff =
+                    (self.failures > 1).then(|| (Instant::now() + wait, failure.clone()));
             }
             // The user can put a login or a setting right at any moment, and will then try at once.
             Some(_) => {}
@@ -236,7 +368,10 @@ mod tests {
             };
             launcher.start(slow).await.unwrap()
         };
-        assert_eq!(tokio::join!(biased; start(&ours), start(&ours), start(&ours), start(&theirs)), (0, 1, 1, 1));
+        assert_eq!(
+            tokio::join!(biased; start(&ours), start(&ours), start(&ours), start(&theirs)),
+            (0, 1, 1, 1)
+        );
     }
 
     #[tokio::test(start_paused = true)]
@@ -253,6 +388,13 @@ mod tests {
         }
         assert_eq!(attempts.load(Relaxed), 5);
         sleep(MAX_BACKOFF).await;
-        assert_eq!(launcher.start::<()>(std::future::pending()).await.unwrap_err().code, Code::Timeout);
+        assert_eq!(
+            launcher
+                .start::<()>(std::future::pending())
+                .await
+                .unwrap_err()
+                .code,
+            Code::Timeout
+        );
     }
 }

@@ -29,7 +29,12 @@ pub struct Lines<R> {
 
 impl<R: AsyncRead + Unpin> Lines<R> {
     pub fn new(reader: R, limit: usize) -> Self {
-        Self { reader: BufReader::with_capacity(64 << 10, reader), limit, partial: Vec::new(), skipping: false }
+        Self {
+            reader: BufReader::with_capacity(64 << 10, reader),
+            limit,
+            partial: Vec::new(),
+            skipping: false,
+        }
     }
 
     /// The next line that is not blank, or `None` at the end. Cancel-safe.
@@ -55,7 +60,10 @@ impl<R: AsyncRead + Unpin> Lines<R> {
             }
             if newline.is_some() || at_end {
                 let line = decode(std::mem::take(&mut self.partial));
-                if line.as_ref().is_some_and(|line| line.len() > MAX_VALUES && count_values(line) > MAX_VALUES) {
+                if line
+                    .as_ref()
+                    .is_some_and(|line| line.len() > MAX_VALUES && count_values(line) > MAX_VALUES)
+                {
                     return Err(LineError::TooDense);
                 }
                 if line.is_some() || at_end {
@@ -72,17 +80,32 @@ fn decode(mut bytes: Vec<u8>) -> Option<String> {
     }
     bytes.truncate(bytes.trim_ascii_end().len());
     repair_surrogates(&mut bytes);
-    let line = String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
+    let line = String::from_utf8(bytes)
+        .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
     Some(line).filter(|line| !line.is_empty())
 }
 
 /// Counts the commas and opening brackets outside strings.
 fn count_values(json: &str) -> usize {
     let (bytes, mut count, mut outside_from) = (json.as_bytes(), 0, Some(0));
-    let backslashes_before = |at: usize| bytes[..at].iter().rev().take_while(|&&byte| byte == b'\\').count();
-    for at in memchr::memchr_iter(b'"', bytes).filter(|&at| backslashes_before(at) % 2 == 0).chain([bytes.len()]) {
+    let backslashes_before = |at: usize| {
+        bytes[..at]
+            .iter()
+            .rev()
+            .take_while(|&&byte| byte == b'\\')
+            .count()
+    };
+    for at in memchr::memchr_iter(b'"', bytes)
+        .filter(|&at| backslashes_before(at) % 2 == 0)
+        .chain([bytes.len()])
+    {
         match outside_from.take() {
-            Some(from) => count += bytes[from..at].iter().filter(|byte| matches!(byte, b',' | b'[' | b'{')).count(),
+            Some(from) => {
+                count += bytes[from..at]
+                    .iter()
+                    .filter(|byte| matches!(byte, b',' | b'[' | b'{'))
+                    .count()
+            }
             None => outside_from = Some(at),
         }
     }
@@ -107,13 +130,20 @@ mod tests {
             }
             all
         };
-        tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async { tokio::join!(write, read).1 })
+        tokio::runtime::Builder::new_current_thread()
+            .build()
+            .unwrap()
+            .block_on(async { tokio::join!(write, read).1 })
     }
 
     #[test]
     fn lines_come_clean() {
-        let bytes = b"\xef\xbb\xbfa\r\n\r\n\n\xe4\xb8\xad\xff\n\"\\ud83d\"\nfar too long for it\nlast";
-        assert_eq!(read(bytes, 1, 10), ["a", "中\u{fffd}", "\"\\ufffd\"", "!", "last"]);
+        let bytes =
+            b"\xef\xbb\xbfa\r\n\r\n\n\xe4\xb8\xad\xff\n\"\\ud83d\"\nfar too long for it\nlast";
+        assert_eq!(
+            read(bytes, 1, 10),
+            ["a", "中\u{fffd}", "\"\\ufffd\"", "!", "last"]
+        );
     }
 
     #[test]

@@ -71,8 +71,15 @@ impl Search {
     pub fn new(first: &[String], path: Option<OsString>, last: &[String]) -> Self {
         let mut folders: Vec<_> = first.iter().flat_map(|place| expand(place)).collect();
         // A relative entry would find a program in whichever project DSH was started in.
-        folders.extend(env::split_paths(&path.unwrap_or_default()).filter(|folder| folder.is_absolute()));
-        folders.extend(last.iter().map(String::as_str).chain(USUAL_PLACES.iter().copied()).flat_map(expand));
+        folders.extend(
+            env::split_paths(&path.unwrap_or_default()).filter(|folder| folder.is_absolute()),
+        );
+        folders.extend(
+            last.iter()
+                .map(String::as_str)
+                .chain(USUAL_PLACES.iter().copied())
+                .flat_map(expand),
+        );
         let mut seen = HashSet::new();
         folders.retain(|folder| seen.insert(folder.clone()));
         Self::among(folders)
@@ -91,7 +98,9 @@ impl Search {
     /// Where a program with one of these names would be found, now or once it is installed.
     pub fn places(&self, names: &[PathBuf]) -> Vec<PathBuf> {
         let folders = self.folders.iter().chain(&self.absent);
-        folders.flat_map(|folder| names.iter().map(|name| folder.join(name))).collect()
+        folders
+            .flat_map(|folder| names.iter().map(|name| folder.join(name)))
+            .collect()
     }
 
     /// The search for a program that has no places of its own.
@@ -101,20 +110,31 @@ impl Search {
 
     /// The first of `names` in the first folder that has one. On Windows, `PATHEXT` applies.
     pub fn find(&self, names: &[impl AsRef<str>]) -> Option<Program> {
-        self.folders.iter().find_map(|folder| names.iter().find_map(|name| Program::at(&folder.join(name.as_ref()))))
+        self.folders.iter().find_map(|folder| {
+            names
+                .iter()
+                .find_map(|name| Program::at(&folder.join(name.as_ref())))
+        })
     }
 
     /// A program as a user names it: by a path, or by a bare name to search for.
     pub fn named(&self, name: &str) -> Option<Program> {
         let path = user_path(name);
-        if path.components().count() > 1 { Program::at(&path) } else { self.find(&[name.trim()]) }
+        if path.components().count() > 1 {
+            Program::at(&path)
+        } else {
+            self.find(&[name.trim()])
+        }
     }
 }
 
 impl Program {
     /// The executable at an absolute path.
     pub fn at(path: &Path) -> Option<Self> {
-        path.is_absolute().then(|| which::which(path).ok()).flatten().map(|path| Self { path })
+        path.is_absolute()
+            .then(|| which::which(path).ok())
+            .flatten()
+            .map(|path| Self { path })
     }
 
     /// Changes when the program is upgraded or replaced.
@@ -137,21 +157,31 @@ impl Program {
 
     /// `path` with Node on it, since npm's launchers start with `#!/usr/bin/env node`.
     pub fn path_with_node(&self, path: OsString) -> OsString {
-        let path = if path.is_empty() && cfg!(unix) { "/usr/bin:/bin".into() } else { path };
-        let mut search = Search { folders: env::split_paths(&path).collect(), absent: Vec::new() };
+        let path = if path.is_empty() && cfg!(unix) {
+            "/usr/bin:/bin".into()
+        } else {
+            path
+        };
+        let mut search = Search {
+            folders: env::split_paths(&path).collect(),
+            absent: Vec::new(),
+        };
         let folder_of = |program: &Self| program.path.parent().map(Path::to_path_buf);
         let on_path = folder_of(self).is_some_and(|folder| search.folders.contains(&folder));
         match self.node_beside() {
             // A bare PATH may have a system's Node that is too old for a program from a version manager.
             Some(node) if !on_path => drop(search.folders.splice(..0, folder_of(&node))),
             _ if search.find(&["node"]).is_some() => return path,
-            _ => search.folders.extend(self.node().as_ref().and_then(folder_of)),
+            _ => search
+                .folders
+                .extend(self.node().as_ref().and_then(folder_of)),
         }
         env::join_paths(search.folders).unwrap_or(path)
     }
 
     fn node(&self) -> Option<Self> {
-        self.node_beside().or_else(|| Search::usual().find(&["node"]))
+        self.node_beside()
+            .or_else(|| Search::usual().find(&["node"]))
     }
 
     /// The Node that installed it, if it came from npm.
@@ -164,7 +194,10 @@ impl Program {
 pub(super) fn stamp(path: &Path) -> String {
     let file = path.canonicalize().unwrap_or_else(|_| path.into());
     // npm gives every file of a package the same modification time; the time of creation tells installs apart.
-    let stamp = file.metadata().ok().map(|about| (about.len(), about.modified().ok(), about.created().ok()));
+    let stamp = file
+        .metadata()
+        .ok()
+        .map(|about| (about.len(), about.modified().ok(), about.created().ok()));
     format!("{file:?} {stamp:?}")
 }
 
@@ -172,20 +205,33 @@ pub(super) fn stamp(path: &Path) -> String {
 fn expand(place: &str) -> Vec<PathBuf> {
     if let Some(place) = place.strip_prefix('$') {
         let (name, rest) = place.split_at(place.find('/').unwrap_or(place.len()));
-        let folder = env::var(name).ok().filter(|folder| Path::new(folder).is_absolute());
+        let folder = env::var(name)
+            .ok()
+            .filter(|folder| Path::new(folder).is_absolute());
         return folder.map_or_else(Vec::new, |folder| expand(&format!("{folder}{rest}")));
     }
     let Some((before, after)) = place.split_once("/*") else {
         return vec![user_path(place)];
     };
-    let mut versions: Vec<_> = user_path(before).read_dir().into_iter().flatten().flatten().collect();
+    let mut versions: Vec<_> = user_path(before)
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .collect();
     versions.sort_by_cached_key(|entry| {
         let name = entry.file_name().to_string_lossy().into_owned();
         Reverse(
-            name.split(|c: char| !c.is_ascii_digit()).filter_map(|number| number.parse().ok()).collect::<Vec<u64>>(),
+            name.split(|c: char| !c.is_ascii_digit())
+                .filter_map(|number| number.parse().ok())
+                .collect::<Vec<u64>>(),
         )
     });
-    versions.iter().map(|entry| entry.path().join(after.trim_start_matches('/'))).chain([user_path(place)]).collect()
+    versions
+        .iter()
+        .map(|entry| entry.path().join(after.trim_start_matches('/')))
+        .chain([user_path(place)])
+        .collect()
 }
 
 #[cfg(test)]
@@ -196,9 +242,23 @@ mod tests {
     fn version_folders_come_newest_first_and_relative_entries_never() {
         let root = tempfile::tempdir().unwrap();
         let bin = |version: &str| root.path().join(version).join("bin");
-        ["v9.1.0", "v22.2.0", "v22.10.0"].iter().for_each(|version| std::fs::create_dir_all(bin(version)).unwrap());
+        ["v9.1.0", "v22.2.0", "v22.10.0"]
+            .iter()
+            .for_each(|version| std::fs::create_dir_all(bin(version)).unwrap());
         let path = env::join_paths([Path::new("."), root.path()]).unwrap();
-        let search = Search::new(&[format!("{}/*/bin", root.path().display())], Some(path), &[]);
-        assert_eq!(search.folders[..4], [bin("v22.10.0"), bin("v22.2.0"), bin("v9.1.0"), root.path().into()]);
+        let search = Search::new(
+            &[format!("{}/*/bin", root.path().display())],
+            Some(path),
+            &[],
+        );
+        assert_eq!(
+            search.folders[..4],
+            [
+                bin("v22.10.0"),
+                bin("v22.2.0"),
+                bin("v9.1.0"),
+                root.path().into()
+            ]
+        );
     }
 }

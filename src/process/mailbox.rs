@@ -32,7 +32,17 @@ pub struct Receiver<T> {
 pub fn new<T>(limit: usize) -> (Sender<T>, Receiver<T>) {
     let (sender, receiver) = mpsc::unbounded_channel();
     let waiting = Arc::new(AtomicUsize::new(0));
-    (Sender { queue: sender, waiting: waiting.clone(), limit }, Receiver { queue: receiver, waiting })
+    (
+        Sender {
+            queue: sender,
+            waiting: waiting.clone(),
+            limit,
+        },
+        Receiver {
+            queue: receiver,
+            waiting,
+        },
+    )
 }
 
 impl<T> Sender<T> {
@@ -47,7 +57,11 @@ impl<T> Sender<T> {
 
 impl<T> Clone for Sender<T> {
     fn clone(&self) -> Self {
-        Self { queue: self.queue.clone(), waiting: self.waiting.clone(), limit: self.limit }
+        Self {
+            queue: self.queue.clone(),
+            waiting: self.waiting.clone(),
+            limit: self.limit,
+        }
     }
 }
 
@@ -67,7 +81,10 @@ mod tests {
     #[tokio::test]
     async fn room_comes_back_as_items_are_received() {
         let (sender, mut receiver) = new(10);
-        assert_eq!((sender.send('a', 6), sender.send('b', 6)), (Ok(()), Err(Refused::Full)));
+        assert_eq!(
+            (sender.send('a', 6), sender.send('b', 6)),
+            (Ok(()), Err(Refused::Full))
+        );
         assert_eq!(receiver.recv().await, Some('a'));
         assert_eq!(sender.send('b', 6), Ok(()));
     }

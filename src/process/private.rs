@@ -20,7 +20,9 @@ pub fn append(path: &Path) -> io::Result<File> {
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
     // Windows locks only a file that is open for reading or writing; appending does not count.
     options.create(true).append(true).read(true);
-    options.open(path).or_else(|_| create_dir(parent(path)).and_then(|()| options.open(path)))
+    options
+        .open(path)
+        .or_else(|_| create_dir(parent(path)).and_then(|()| options.open(path)))
 }
 
 /// Replaces a file in one step, so that no other process reads half of it.

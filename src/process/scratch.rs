@@ -27,7 +27,10 @@ pub struct Scratch {
 impl Scratch {
     /// Touches no file until a folder is asked for.
     pub fn new(root: PathBuf) -> Self {
-        Self { root, slot: Mutex::new(None) }
+        Self {
+            root,
+            slot: Mutex::new(None),
+        }
     }
 
     /// The folder `name` in this daemon's slot, which was empty when the daemon first used it.
@@ -47,12 +50,18 @@ impl Scratch {
     /// Writes a private file into the folder `name` and returns its path.
     pub fn write(&self, name: &str, file: &str, bytes: &[u8]) -> Result<PathBuf, Failure> {
         let path = self.dir(name)?.join(file);
-        private::write(&path, bytes).map(|()| path).map_err(|error| self.failure(&error))
+        private::write(&path, bytes)
+            .map(|()| path)
+            .map_err(|error| self.failure(&error))
     }
 
     /// Writes a private file that is deleted when its path is dropped.
     pub fn write_temporary(&self, suffix: &str, bytes: &[u8]) -> Result<TempPath, Failure> {
-        let path = self.write("temporary", &format!("{}{suffix}", uuid::Uuid::new_v4()), bytes)?;
+        let path = self.write(
+            "temporary",
+            &format!("{}{suffix}", uuid::Uuid::new_v4()),
+            bytes,
+        )?;
         TempPath::try_from_path(path).map_err(|error| self.failure(&error))
     }
 
@@ -63,16 +72,31 @@ impl Scratch {
 
     /// Whether `path` lies in a slot that no other live daemon holds, so that what refers to it is ours to clean up.
     pub fn is_ours_or_abandoned(&self, path: &Path) -> bool {
-        let Some(name) = path.strip_prefix(&self.root).ok().and_then(|inside| inside.iter().next()) else {
+        let Some(name) = path
+            .strip_prefix(&self.root)
+            .ok()
+            .and_then(|inside| inside.iter().next())
+        else {
             return false;
         };
         let slot = self.root.join(name);
-        self.slot.lock().as_ref().is_some_and(|(ours, _)| *ours == slot) || matches!(lock(&slot), Ok(Some(_)))
+        self.slot
+            .lock()
+            .as_ref()
+            .is_some_and(|(ours, _)| *ours == slot)
+            || matches!(lock(&slot), Ok(Some(_)))
     }
 
     /// Empties every slot that a dead daemon left, and takes the first free one.
     fn claim(&self) -> io::Result<(PathBuf, File)> {
-        for entry in self.root.read_dir().into_iter().flatten().flatten().filter(|entry| entry.path().is_dir()) {
+        for entry in self
+            .root
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter(|entry| entry.path().is_dir())
+        {
             if let Some(_held) = lock(&entry.path())? {
                 let _ = fs::remove_dir_all(entry.path());
             }

@@ -25,7 +25,11 @@ pub struct SharedProcess<T> {
 
 impl<T: Send + Sync + 'static> SharedProcess<T> {
     pub fn new(idle: IdleTime) -> Self {
-        Self { current: Default::default(), lingering: Mutex::new(None), idle }
+        Self {
+            current: Default::default(),
+            lingering: Mutex::new(None),
+            idle,
+        }
     }
 
     /// The running process if it is `usable`, else the one that `start` gives. Concurrent callers share one start.

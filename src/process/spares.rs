@@ -18,7 +18,11 @@ pub struct Spares {
 
 impl Spares {
     pub fn new(idle: IdleTime) -> Self {
-        Self { ready: Arc::default(), expiry: Mutex::new(None), idle }
+        Self {
+            ready: Arc::default(),
+            expiry: Mutex::new(None),
+            idle,
+        }
     }
 
     /// The oldest spare that is alive and runs the program as it is installed now.
@@ -32,10 +36,17 @@ impl Spares {
     pub fn refill(&self, launch: &Launch) {
         let mut ready = self.ready.lock();
         for _ in ready.len()..WANTED {
-            ready.extend(launch.spawn().ok().map(|process| (launch.program.fingerprint(), process)));
+            ready.extend(
+                launch
+                    .spawn()
+                    .ok()
+                    .map(|process| (launch.program.fingerprint(), process)),
+            );
         }
         let ready = Arc::clone(&self.ready);
-        *self.expiry.lock() = Some(timer::after(*self.idle.borrow(), move || ready.lock().clear()));
+        *self.expiry.lock() = Some(timer::after(*self.idle.borrow(), move || {
+            ready.lock().clear()
+        }));
     }
 
     pub fn clear(&self) {

@@ -30,14 +30,21 @@ pub fn run(program: OsString, args: impl Iterator<Item = OsString>) -> ! {
     // Orphans, even those in a session of their own, become our children and so can be found.
     #[cfg(target_os = "linux")]
     let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
-    let child = Command::new(&program).args(args).process_group(0).spawn().map(|child| Pid::from_child(&child));
+    let child = Command::new(&program)
+        .args(args)
+        .process_group(0)
+        .spawn()
+        .map(|child| Pid::from_child(&child));
     let child = child.unwrap_or_else(|error| {
         eprintln!("cannot run {}: {error}", program.display());
         exit(127)
     });
     // Let go of the pipes, so that each side sees when the other closes them.
     if let Ok(null) = File::open("/dev/null") {
-        let _ = (rustix::stdio::dup2_stdin(&null), rustix::stdio::dup2_stdout(&null));
+        let _ = (
+            rustix::stdio::dup2_stdin(&null),
+            rustix::stdio::dup2_stdout(&null),
+        );
     }
     thread::spawn(move || {
         while poll(&mut [PollFd::new(&io::stderr(), PollFlags::IN)], None) == Err(Errno::INTR) {}
@@ -52,7 +59,9 @@ pub fn run(program: OsString, args: impl Iterator<Item = OsString>) -> ! {
     let code = loop {
         match wait(WaitOptions::empty()) {
             Ok(Some((pid, status))) if pid == child => {
-                break status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
+                break status
+                    .exit_status()
+                    .or(status.terminating_signal().map(|signal| 128 + signal));
             }
             Ok(_) | Err(Errno::INTR) => {}
             Err(_) => break None,
@@ -73,11 +82,24 @@ fn kill_orphans() {
         let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
         let stat = std::fs::read(entry.path().join("stat")).ok()?;
         // `pid (name) state parent …`, where the name may hold anything.
-        (String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.split(' ').nth(1)? == us).then_some(pid)
+        (String::from_utf8_lossy(&stat)
+            .rsplit_once(") ")?
+            .1
+            .split(' ')
+            .nth(1)?
+            == us)
+            .then_some(pid)
     };
     while wait(WaitOptions::NOHANG).is_ok() {
-        let children = std::fs::read_dir("/proc").into_iter().flatten().filter_map(child_of_ours);
-        if children.filter(|&pid| rustix::process::kill_process(pid, Signal::KILL).is_ok()).count() == 0 {
+        let children = std::fs::read_dir("/proc")
+            .into_iter()
+            .flatten()
+            .filter_map(child_of_ours);
+        if children
+            .filter(|&pid| rustix::process::kill_process(pid, Signal::KILL).is_ok())
+            .count()
+            == 0
+        {
             return;
         }
         let _ = wait(WaitOptions::empty());

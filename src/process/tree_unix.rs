@@ -25,10 +25,18 @@ impl Drop for Leash {
 
 pub fn command(program: &Path) -> io::Result<Command> {
     // The link in /proc still works after an upgrade has replaced our file.
-    let us = if cfg!(target_os = "linux") { PathBuf::from("/proc/self/exe") } else { std::env::current_exe()? };
+    let us = if cfg!(target_os = "linux") {
+        PathBuf::from("/proc/self/exe")
+    } else {
+        std::env::current_exe()?
+    };
     let mut command = Command::new(us);
     // In a group of its own, the supervisor survives a Ctrl-C or a group kill that is aimed at DSH.
-    command.arg0("dsh-llmd").arg(super::supervisor::FLAG).arg(program).process_group(0);
+    command
+        .arg0("dsh-llmd")
+        .arg(super::supervisor::FLAG)
+        .arg(program)
+        .process_group(0);
     Ok(command)
 }
 

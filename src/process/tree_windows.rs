@@ -15,7 +15,12 @@ pub struct Leash {
 }
 
 pub fn command(program: &Path) -> io::Result<Command> {
-    let mut command = Command::from(Program { path: program.into() }.command());
+    let mut command = Command::from(
+        Program {
+            path: program.into(),
+        }
+        .command(),
+    );
     command.creation_flags(CREATE_NO_WINDOW);
     Ok(command)
 }

@@ -17,10 +17,18 @@ pub struct Watch {
 impl Watch {
     /// Signals `changed` for anything that happens to one of `files`, or to a folder on the way to it.
     pub fn new(files: Vec<PathBuf>, changed: Arc<Notify>) -> notify::Result<Self> {
-        let nearest_folders = files.iter().filter_map(|file| file.ancestors().skip(1).find(|folder| folder.is_dir()));
+        let nearest_folders = files
+            .iter()
+            .filter_map(|file| file.ancestors().skip(1).find(|folder| folder.is_dir()));
         // On macOS, a folder's watch does not see writes to its files.
-        let existing_files = files.iter().map(PathBuf::as_path).filter(|file| file.is_file());
-        let watched: BTreeSet<_> = nearest_folders.chain(existing_files).map(Path::to_path_buf).collect();
+        let existing_files = files
+            .iter()
+            .map(PathBuf::as_path)
+            .filter(|file| file.is_file());
+        let watched: BTreeSet<_> = nearest_folders
+            .chain(existing_files)
+            .map(Path::to_path_buf)
+            .collect();
 
         let mut watcher = notify::recommended_watcher(move |event: notify::Result<Event>| {
             let Ok(event) = event else { return };
@@ -40,7 +48,11 @@ impl Watch {
 /// Whether `path` is `file` or a folder above it. A `*` in `file` is any name, and on Windows a program has an extension.
 fn leads_to(path: &Path, file: &Path) -> bool {
     let mut wanted = file.iter();
-    let is_above = path.iter().all(|name| wanted.next().is_some_and(|wanted| wanted == name || wanted == "*"));
+    let is_above = path.iter().all(|name| {
+        wanted
+            .next()
+            .is_some_and(|wanted| wanted == name || wanted == "*")
+    });
     is_above || (cfg!(windows) && path.with_extension("") == file)
 }
 

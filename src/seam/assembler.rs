@@ -4,7 +4,10 @@ use std::{collections::HashSet, sync::Arc};
 
 use serde_json::{Value, json};
 
-use super::{Block, Chunk, Code, Failure, FinishReason, Message, Request, Role, Usage, WholeBlock, stop::StopFilter};
+use super::{
+    Block, Chunk, Code, Failure, FinishReason, Message, Request, Role, Usage, WholeBlock,
+    stop::StopFilter,
+};
 
 /// Some ten times the longest answer of any model.
 pub const MAX_ANSWER_BYTES: usize = 16 << 20;
@@ -76,7 +79,12 @@ impl Assembler {
             Event::Reasoning(delta) => {
                 if !matches!(self.open, Some(WholeBlock::Reasoning { .. })) {
                     self.end_block();
-                    self.start("reasoning", WholeBlock::Reasoning { text: String::new() });
+                    self.start(
+                        "reasoning",
+                        WholeBlock::Reasoning {
+                            text: String::new(),
+                        },
+                    );
                 }
                 self.append(delta);
             }
@@ -84,10 +92,19 @@ impl Assembler {
                 self.end_block();
                 let id = self.unique_id(id);
                 self.bytes += id.len() + name.len();
-                self.start("tool-call", WholeBlock::ToolCall { id, name: name.into(), arguments: String::new() });
+                self.start(
+                    "tool-call",
+                    WholeBlock::ToolCall {
+                        id,
+                        name: name.into(),
+                        arguments: String::new(),
+                    },
+                );
                 self.append("");
             }
-            Event::Arguments(delta) if matches!(self.open, Some(WholeBlock::ToolCall { .. })) => self.append(delta),
+            Event::Arguments(delta) if matches!(self.open, Some(WholeBlock::ToolCall { .. })) => {
+                self.append(delta)
+            }
             Event::Arguments(_) => {}
             Event::EndBlock => self.end_block(),
             Event::Usage(usage) => self.usage = usage,
@@ -113,30 +130,42 @@ impl Assembler {
             self.end_block();
         }
         let answer = Message::new(Role::Assistant, std::mem::take(&mut self.closed));
-        let says_nothing =
-            !answer.blocks.iter().any(|block| matches!(block, Block::Text(text) if !text.trim().is_empty()));
-        let error = |code, message: &str| FinishReason::Error { failure: Failure::new(code, message) };
+        let says_nothing = !answer
+            .blocks
+            .iter()
+            .any(|block| matches!(block, Block::Text(text) if !text.trim().is_empty()));
+        let error = |code, message: &str| FinishReason::Error {
+            failure: Failure::new(code, message),
+        };
         let reason = match outcome {
             Err(failure) if failure.code == Code::Aborted => FinishReason::Aborted { failure },
             Err(failure) => FinishReason::Error { failure },
-            Ok(_) if too_large => {
-                error(Code::Protocol, "The answer passed the limit of 16 MiB or 4,096 blocks. Ask for less at a time.")
-            }
+            Ok(_) if too_large => error(
+                Code::Protocol,
+                "The answer passed the limit of 16 MiB or 4,096 blocks. Ask for less at a time.",
+            ),
             Ok(true) if !self.stop.hit => FinishReason::MaxTokens,
             Ok(_) if answer.calls().next().is_some() => FinishReason::ToolCalls,
-            Ok(_) if says_nothing && !self.stop.hit => {
-                error(Code::EmptyResponse, "The model answered nothing. Try again, or reword the prompt.")
-            }
+            Ok(_) if says_nothing && !self.stop.hit => error(
+                Code::EmptyResponse,
+                "The model answered nothing. Try again, or reword the prompt.",
+            ),
             Ok(_) => FinishReason::Stop,
         };
         if !std::mem::replace(&mut self.finished, true) {
             let mut replay_state = None;
-            if !matches!(reason, FinishReason::Error { .. } | FinishReason::Aborted { .. }) {
+            if !matches!(
+                reason,
+                FinishReason::Error { .. } | FinishReason::Aborted { .. }
+            ) {
                 self.estimate_usage(&answer);
                 self.waiting.push(Chunk::Usage { usage: self.usage });
                 replay_state = self.replay.take().map(|state| json!({ "response": state }));
             }
-            self.waiting.push(Chunk::Finish { reason: reason.clone(), replay_state });
+            self.waiting.push(Chunk::Finish {
+                reason: reason.clone(),
+                replay_state,
+            });
         }
         (reason, answer)
     }
@@ -156,7 +185,12 @@ impl Assembler {
 
     fn estimate_usage(&mut self, answer: &Message) {
         let usage = &mut self.usage;
-        if [usage.input_tokens, usage.cache_read_tokens, usage.cache_write_tokens] == [0; 3] {
+        if [
+            usage.input_tokens,
+            usage.cache_read_tokens,
+            usage.cache_write_tokens,
+        ] == [0; 3]
+        {
             usage.input_tokens = self.request.chars().div_ceil(CHARS_PER_TOKEN);
         }
         if usage.output_tokens == 0 {
@@ -165,11 +199,20 @@ impl Assembler {
     }
 
     fn unique_id(&mut self, wanted: &str) -> String {
-        let answers = self.request.messages.iter().filter(|message| message.role == Role::Assistant);
-        let taken =
-            self.call_ids.contains(wanted) || answers.flat_map(|message| message.calls()).any(|call| call.id == wanted);
-        let id =
-            if wanted.is_empty() || taken { format!("call_{}", uuid::Uuid::new_v4().simple()) } else { wanted.into() };
+        let answers = self
+            .request
+            .messages
+            .iter()
+            .filter(|message| message.role == Role::Assistant);
+        let taken = self.call_ids.contains(wanted)
+            || answers
+                .flat_map(|message| message.calls())
+                .any(|call| call.id == wanted);
+        let id = if wanted.is_empty() || taken {
+            format!("call_{}", uuid::Uuid::new_v4().simple())
+        } else {
+            wanted.into()
+        };
         self.call_ids.insert(id.clone());
         id
     }
@@ -180,27 +223,41 @@ impl Assembler {
         }
         if !matches!(self.open, Some(WholeBlock::Text { .. })) {
             self.close();
-            self.start("text", WholeBlock::Text { text: String::new() });
+            self.start(
+                "text",
+                WholeBlock::Text {
+                    text: String::new(),
+                },
+            );
         }
         self.append(text);
     }
 
     fn start(&mut self, block_type: &'static str, block: WholeBlock) {
-        self.waiting.push(Chunk::BlockStart { index: self.closed.len(), block_type });
+        self.waiting.push(Chunk::BlockStart {
+            index: self.closed.len(),
+            block_type,
+        });
         self.open = Some(block);
     }
 
     fn append(&mut self, delta: &str) {
         let Some(open) = &mut self.open else { return };
-        let (WholeBlock::Text { text } | WholeBlock::Reasoning { text } | WholeBlock::ToolCall { arguments: text, .. }) =
-            open;
+        let (WholeBlock::Text { text }
+        | WholeBlock::Reasoning { text }
+        | WholeBlock::ToolCall {
+            arguments: text, ..
+        }) = open;
         text.push_str(delta);
         self.bytes += delta.len();
         // A delta at the end of the queue belongs to the open block, or a `block-start` would follow it.
         if let Some(
             Chunk::TextDelta { text, .. }
             | Chunk::ReasoningDelta { text, .. }
-            | Chunk::ToolCallDelta { arguments_delta: text, .. },
+            | Chunk::ToolCallDelta {
+                arguments_delta: text,
+                ..
+            },
         ) = self.waiting.last_mut()
         {
             return text.push_str(delta);
@@ -209,9 +266,12 @@ impl Assembler {
         self.waiting.push(match open {
             WholeBlock::Text { .. } => Chunk::TextDelta { index, text },
             WholeBlock::Reasoning { .. } => Chunk::ReasoningDelta { index, text },
-            WholeBlock::ToolCall { id, name, .. } => {
-                Chunk::ToolCallDelta { index, id: id.clone(), name: name.clone(), arguments_delta: text }
-            }
+            WholeBlock::ToolCall { id, name, .. } => Chunk::ToolCallDelta {
+                index,
+                id: id.clone(),
+                name: name.clone(),
+                arguments_delta: text,
+            },
         });
     }
 
@@ -222,8 +282,13 @@ impl Assembler {
     }
 
     fn close(&mut self) {
-        let Some(block) = self.open.take() else { return };
-        self.waiting.push(Chunk::BlockEnd { index: self.closed.len(), block: block.clone() });
+        let Some(block) = self.open.take() else {
+            return;
+        };
+        self.waiting.push(Chunk::BlockEnd {
+            index: self.closed.len(),
+            block: block.clone(),
+        });
         self.closed.push(block.into());
     }
 }
@@ -246,7 +311,9 @@ mod tests {
     fn check_grammar(chunks: &[Chunk]) {
         let (mut open, mut next, mut usages) = (None::<(&str, String)>, 0, 0);
         let mut ids = HashSet::from(["a".to_owned()]);
-        let Some((Chunk::Finish { reason, .. }, body)) = chunks.split_last() else { panic!("no finish") };
+        let Some((Chunk::Finish { reason, .. }, body)) = chunks.split_last() else {
+            panic!("no finish")
+        };
         for chunk in body {
             let mut delta = |index: &usize, kind: &str, text: &str| {
                 let (open_kind, sum) = open.as_mut().unwrap();
@@ -256,14 +323,20 @@ mod tests {
             match chunk {
                 Chunk::TextDelta { index, text } => delta(index, "text", text),
                 Chunk::ReasoningDelta { index, text } => delta(index, "reasoning", text),
-                Chunk::ToolCallDelta { index, arguments_delta, .. } => delta(index, "tool-call", arguments_delta),
+                Chunk::ToolCallDelta {
+                    index,
+                    arguments_delta,
+                    ..
+                } => delta(index, "tool-call", arguments_delta),
                 Chunk::BlockStart { index, block_type } => {
                     assert!(*index == next && open.replace((block_type, String::new())).is_none())
                 }
                 Chunk::BlockEnd { index, block } => {
                     let (WholeBlock::Text { text }
                     | WholeBlock::Reasoning { text }
-                    | WholeBlock::ToolCall { arguments: text, .. }) = block;
+                    | WholeBlock::ToolCall {
+                        arguments: text, ..
+                    }) = block;
                     assert_eq!((*index, text), (next, &open.take().unwrap().1));
                     if let WholeBlock::ToolCall { id, .. } = block {
                         assert!(!id.is_empty() && ids.insert(id.clone()));
@@ -308,7 +381,14 @@ mod tests {
         let mut assembler = assembler(&[]);
         assembler.push(Event::Text("12345"));
         assert_eq!(assembler.finish(Ok(false)).0, FinishReason::Stop);
-        assert_eq!(assembler.usage(), Usage { input_tokens: 3, output_tokens: 2, ..Usage::default() });
+        assert_eq!(
+            assembler.usage(),
+            Usage {
+                input_tokens: 3,
+                output_tokens: 2,
+                ..Usage::default()
+            }
+        );
     }
 
     #[test]

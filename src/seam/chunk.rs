@@ -6,7 +6,11 @@ use serde_json::Value;
 use super::{Block, Failure, ToolCall};
 
 #[derive(Debug, PartialEq, Serialize)]
-#[serde(tag = "type", rename_all = "kebab-case", rename_all_fields = "camelCase")]
+#[serde(
+    tag = "type",
+    rename_all = "kebab-case",
+    rename_all_fields = "camelCase"
+)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 pub enum Chunk {
     BlockStart {
@@ -46,9 +50,17 @@ pub enum Chunk {
 #[serde(tag = "type", rename_all = "kebab-case")]
 #[cfg_attr(test, derive(ts_rs::TS))]
 pub enum WholeBlock {
-    Text { text: String },
-    Reasoning { text: String },
-    ToolCall { id: String, name: String, arguments: String },
+    Text {
+        text: String,
+    },
+    Reasoning {
+        text: String,
+    },
+    ToolCall {
+        id: String,
+        name: String,
+        arguments: String,
+    },
 }
 
 impl From<WholeBlock> for Block {
@@ -56,7 +68,15 @@ impl From<WholeBlock> for Block {
         match block {
             WholeBlock::Text { text } => Self::Text(text),
             WholeBlock::Reasoning { text } => Self::Reasoning(text),
-            WholeBlock::ToolCall { id, name, arguments } => Self::ToolCall(ToolCall { id, name, arguments }),
+            WholeBlock::ToolCall {
+                id,
+                name,
+                arguments,
+            } => Self::ToolCall(ToolCall {
+                id,
+                name,
+                arguments,
+            }),
         }
     }
 }

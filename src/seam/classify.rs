@@ -8,7 +8,11 @@ use super::Code;
 
 /// Only the start of a text is read: the cause comes first, and the rest can be a dump of any size.
 fn start(text: &str) -> String {
-    text.chars().take(4000).collect::<String>().to_lowercase().replace(['_', '-'], " ")
+    text.chars()
+        .take(4000)
+        .collect::<String>()
+        .to_lowercase()
+        .replace(['_', '-'], " ")
 }
 
 const OVERFLOW: &[&str] = &[
@@ -66,7 +70,13 @@ const LOGIN: &[&str] = &[
     "未登录",
 ];
 const RATE: &[&str] = &["rate limit", "too many requests"];
-const SERVER: &[&str] = &["overloaded", "internal server error", "bad gateway", "service unavailable", "server error"];
+const SERVER: &[&str] = &[
+    "overloaded",
+    "internal server error",
+    "bad gateway",
+    "service unavailable",
+    "server error",
+];
 const TIMEOUT: &[&str] = &["timed out", "timeout", "etimedout"];
 const TRANSPORT: &[&str] = &[
     "econnreset",
@@ -89,7 +99,10 @@ pub fn code(status: Option<u16>, text: &str) -> Code {
         Some(401) => Code::MissingCredential,
         Some(402) => Code::Quota,
         // Some vendors call a limit that lifts within the minute a quota.
-        _ if says(QUOTA) && (says(&["per minute"]) || delay(&text).is_some_and(|delay| delay.as_secs() <= 60)) => {
+        _ if says(QUOTA)
+            && (says(&["per minute"])
+                || delay(&text).is_some_and(|delay| delay.as_secs() <= 60)) =>
+        {
             Code::RateLimit
         }
         _ if says(QUOTA) => Code::Quota,
@@ -111,7 +124,8 @@ pub fn code(status: Option<u16>, text: &str) -> Code {
 
 pub fn delay(text: &str) -> Option<Duration> {
     static DELAY: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?:try again|retry) (?:in|after):? (\d+(?:\.\d+)?) ?(ms|mil|m|s)").expect("a valid pattern")
+        Regex::new(r"(?:try again|retry) (?:in|after):? (\d+(?:\.\d+)?) ?(ms|mil|m|s)")
+            .expect("a valid pattern")
     });
     let text = start(text);
     let found = DELAY.captures(&text)?;
@@ -130,19 +144,47 @@ mod tests {
     #[test]
     fn texts_and_statuses_map_to_codes() {
         for (status, text, expected) in [
-            (Some(400), "prompt is too long: 210000 tokens > 200000 maximum", Code::ContextWindowExceeded),
-            (None, r#"{"code":"context_length_exceeded"}"#, Code::ContextWindowExceeded),
+            (
+                Some(400),
+                "prompt is too long: 210000 tokens > 200000 maximum",
+                Code::ContextWindowExceeded,
+            ),
+            (
+                None,
+                r#"{"code":"context_length_exceeded"}"#,
+                Code::ContextWindowExceeded,
+            ),
             (Some(429), "insufficient_quota", Code::Quota),
-            (Some(429), "Quota exceeded for quota metric 'requests per minute'", Code::RateLimit),
-            (Some(429), "You exceeded your current quota. Please retry in 21.5s.", Code::RateLimit),
-            (Some(429), "Tokens per minute exceeded; reduce the length of the messages", Code::RateLimit),
+            (
+                Some(429),
+                "Quota exceeded for quota metric 'requests per minute'",
+                Code::RateLimit,
+            ),
+            (
+                Some(429),
+                "You exceeded your current quota. Please retry in 21.5s.",
+                Code::RateLimit,
+            ),
+            (
+                Some(429),
+                "Tokens per minute exceeded; reduce the length of the messages",
+                Code::RateLimit,
+            ),
             (Some(400), "Your credit balance is too low", Code::Quota),
-            (None, "Not logged in · Please run /login", Code::MissingCredential),
+            (
+                None,
+                "Not logged in · Please run /login",
+                Code::MissingCredential,
+            ),
             (Some(403), "Not available in your region", Code::Provider),
             (Some(400), "timeout must be a number", Code::Provider),
             (Some(529), "", Code::Server),
             (Some(413), "", Code::RequestTooLarge),
-            (Some(400), "Request payload size exceeds the limit: 20971520 bytes.", Code::RequestTooLarge),
+            (
+                Some(400),
+                "Request payload size exceeds the limit: 20971520 bytes.",
+                Code::RequestTooLarge,
+            ),
             (Some(413), "prompt is too long", Code::ContextWindowExceeded),
             (None, "Request timed out", Code::Timeout),
             (None, "read ECONNRESET", Code::Transport),
@@ -154,8 +196,14 @@ mod tests {
 
     #[test]
     fn delays_are_read_in_any_unit() {
-        assert_eq!(delay("Please try again in 250ms."), Some(Duration::from_millis(250)));
-        assert_eq!(delay("Retry after 2 minutes"), Some(Duration::from_secs(120)));
+        assert_eq!(
+            delay("Please try again in 250ms."),
+            Some(Duration::from_millis(250))
+        );
+        assert_eq!(
+            delay("Retry after 2 minutes"),
+            Some(Duration::from_secs(120))
+        );
         assert_eq!(delay("try again in 99999999999999999999999999s"), None);
     }
 }

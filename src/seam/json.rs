@@ -56,7 +56,9 @@ impl Lenient for Value {
     }
 
     fn non_empty(&self) -> Option<String> {
-        self.as_str().filter(|text| !text.is_empty()).map(str::to_owned)
+        self.as_str()
+            .filter(|text| !text.is_empty())
+            .map(str::to_owned)
     }
 
     fn strings(&self) -> Vec<String> {
@@ -72,7 +74,10 @@ mod tests {
 
     #[test]
     fn an_escaped_backslash_starts_no_escape() {
-        assert_eq!(parse(r#""\\ud83d \\\ud83d""#).unwrap(), "\\ud83d \\\u{fffd}");
+        assert_eq!(
+            parse(r#""\\ud83d \\\ud83d""#).unwrap(),
+            "\\ud83d \\\u{fffd}"
+        );
     }
 
     proptest! {

@@ -62,7 +62,14 @@ pub struct ToolResult {
 impl Message {
     pub fn new(role: Role, blocks: Vec<Block>) -> Self {
         let chars = blocks.iter().map(Block::chars).sum();
-        Self { id: String::new(), role, blocks, replay: Value::Null, system: false, chars }
+        Self {
+            id: String::new(),
+            role,
+            blocks,
+            replay: Value::Null,
+            system: false,
+            chars,
+        }
     }
 
     /// Length of the text, for estimating tokens.
@@ -102,10 +109,13 @@ impl PartialEq for Message {
 }
 
 pub fn tool_results(messages: &[Arc<Message>]) -> impl Iterator<Item = &ToolResult> {
-    messages.iter().flat_map(|message| &message.blocks).filter_map(|block| match block {
-        Block::ToolResult(result) => Some(result),
-        _ => None,
-    })
+    messages
+        .iter()
+        .flat_map(|message| &message.blocks)
+        .filter_map(|block| match block {
+            Block::ToolResult(result) => Some(result),
+            _ => None,
+        })
 }
 
 impl Image {
@@ -125,7 +135,8 @@ impl ToolCall {
 
     /// The arguments for an API that takes only an object: anything else is kept as text inside one.
     pub fn input(&self) -> Value {
-        self.parsed().unwrap_or_else(|| json!({ "unparsed_arguments": self.arguments }))
+        self.parsed()
+            .unwrap_or_else(|| json!({ "unparsed_arguments": self.arguments }))
     }
 }
 
@@ -183,9 +194,19 @@ impl From<Value> for Message {
         };
         Self {
             id: take_text(&mut host, "id"),
-            replay: host.pointer_mut("/source/replayState/response").map(Value::take).unwrap_or_default(),
+            replay: host
+                .pointer_mut("/source/replayState/response")
+                .map(Value::take)
+                .unwrap_or_default(),
             system: role == "system",
-            ..Self::new(if role == "assistant" { Role::Assistant } else { Role::User }, blocks)
+            ..Self::new(
+                if role == "assistant" {
+                    Role::Assistant
+                } else {
+                    Role::User
+                },
+                blocks,
+            )
         }
     }
 }
@@ -199,7 +220,9 @@ fn read_blocks(content: Value) -> Vec<Block> {
     // Model APIs refuse empty blocks.
     blocks
         .into_iter()
-        .filter(|block| !matches!(block, Block::Text(text) | Block::Reasoning(text) if text.is_empty()))
+        .filter(
+            |block| !matches!(block, Block::Text(text) | Block::Reasoning(text) if text.is_empty()),
+        )
         .collect()
 }
 
@@ -221,7 +244,9 @@ fn read_block(mut host: Value) -> Block {
             base64: take_text(&mut host, "data"),
         }),
         _ if host["text"].is_string() => Block::Text(take_text(&mut host, "text")),
-        other => Block::Text(format!("[Content of type {other:?} was here. It cannot be shown.]")),
+        other => Block::Text(format!(
+            "[Content of type {other:?} was here. It cannot be shown.]"
+        )),
     }
 }
 

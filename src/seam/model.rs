@@ -4,7 +4,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 /// Every effort that some CLI has, from least to most.
-pub const EFFORTS: [&str; 9] = ["none", "off", "minimal", "low", "medium", "high", "xhigh", "max", "ultra"];
+pub const EFFORTS: [&str; 9] = [
+    "none", "off", "minimal", "low", "medium", "high", "xhigh", "max", "ultra",
+];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
@@ -91,7 +93,12 @@ impl Effort {
         let mut letters = id.chars();
         let name = match id.as_str() {
             "xhigh" => "Extra high".into(),
-            _ => letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect(),
+            _ => letters
+                .next()
+                .into_iter()
+                .flat_map(char::to_uppercase)
+                .chain(letters)
+                .collect(),
         };
         Self { id, name }
     }
@@ -106,15 +113,31 @@ impl From<Model> for ModelInfo {
                 efforts.push(Effort::new(id));
             }
         }
-        let default_effort = model.default_effort.filter(|id| efforts.iter().any(|effort| effort.id == *id));
+        let default_effort = model
+            .default_effort
+            .filter(|id| efforts.iter().any(|effort| effort.id == *id));
         Self {
             provider: model.route,
-            name: if model.name.is_empty() { model.id.clone() } else { model.name },
+            name: if model.name.is_empty() {
+                model.id.clone()
+            } else {
+                model.name
+            },
             id: model.id,
             description: model.description,
-            input_modalities: if model.images { vec!["text", "image"] } else { vec!["text"] },
-            context: model.context_window.filter(|&window| window > 0).map(|context_window| Context { context_window }),
-            reasoning: (!efforts.is_empty()).then_some(Reasoning { efforts, default_effort }),
+            input_modalities: if model.images {
+                vec!["text", "image"]
+            } else {
+                vec!["text"]
+            },
+            context: model
+                .context_window
+                .filter(|&window| window > 0)
+                .map(|context_window| Context { context_window }),
+            reasoning: (!efforts.is_empty()).then_some(Reasoning {
+                efforts,
+                default_effort,
+            }),
             image_target: model.image_target,
         }
     }

@@ -44,9 +44,21 @@ struct HostTool {
 }
 
 impl From<HostTool> for Tool {
-    fn from(HostTool { name, description, parameters }: HostTool) -> Self {
-        let schema = parameters.filter(Value::is_object).unwrap_or_else(|| json!({ "type": "object" }));
-        Self { name, description: description.unwrap_or_default(), schema_json: schema.to_string() }
+    fn from(
+        HostTool {
+            name,
+            description,
+            parameters,
+        }: HostTool,
+    ) -> Self {
+        let schema = parameters
+            .filter(Value::is_object)
+            .unwrap_or_else(|| json!({ "type": "object" }));
+        Self {
+            name,
+            description: description.unwrap_or_default(),
+            schema_json: schema.to_string(),
+        }
     }
 }
 
@@ -76,23 +88,39 @@ impl Request {
         let mut history = history;
         if let Some((first, rest)) = history.split_first().filter(|(first, _)| first.system) {
             let text = first.text();
-            let separator = if system.is_empty() || text.is_empty() { "" } else { "\n\n" };
+            let separator = if system.is_empty() || text.is_empty() {
+                ""
+            } else {
+                "\n\n"
+            };
             system = format!("{system}{separator}{text}").into();
             history = rest;
         }
-        let messages: Vec<_> = history.iter().filter(|message| !message.blocks.is_empty()).cloned().collect();
+        let messages: Vec<_> = history
+            .iter()
+            .filter(|message| !message.blocks.is_empty())
+            .cloned()
+            .collect();
         if messages.is_empty() {
             return Err(Failure::new(
                 Code::InvalidRequest,
                 "The request has no content. Send at least one message with text.",
             ));
         }
-        Ok(Self { options, system, tools, messages })
+        Ok(Self {
+            options,
+            system,
+            tools,
+            messages,
+        })
     }
 
     /// The conversation that this request is a step of. A side request (a title, a summary) has none.
     pub fn conversation(&self) -> Option<&str> {
-        self.options.session_id.as_deref().filter(|_| self.options.purpose.is_none())
+        self.options
+            .session_id
+            .as_deref()
+            .filter(|_| self.options.purpose.is_none())
     }
 
     pub fn is_title(&self) -> bool {
@@ -105,9 +133,17 @@ impl Request {
 
     /// Length of everything that the model reads, for estimating tokens.
     pub fn chars(&self) -> u64 {
-        let tools: usize =
-            self.tools.iter().map(|tool| tool.name.len() + tool.description.len() + tool.schema_json.len()).sum();
-        (self.system.chars().count() + tools) as u64 + self.messages.iter().map(|message| message.chars()).sum::<u64>()
+        let tools: usize = self
+            .tools
+            .iter()
+            .map(|tool| tool.name.len() + tool.description.len() + tool.schema_json.len())
+            .sum();
+        (self.system.chars().count() + tools) as u64
+            + self
+                .messages
+                .iter()
+                .map(|message| message.chars())
+                .sum::<u64>()
     }
 }
 
@@ -145,8 +181,16 @@ mod tests {
             {"role": "system", "content": "notice"},
         ]}));
         assert_eq!(&*request.system, "");
-        assert!(request.messages[0].blocks.iter().all(|block| matches!(block, Block::Text(_))));
+        assert!(
+            request.messages[0]
+                .blocks
+                .iter()
+                .all(|block| matches!(block, Block::Text(_)))
+        );
         assert!(request.messages[0].text().contains("hologram"));
-        assert_eq!(*request.messages[1], Message::new(Role::User, vec![Block::Text("notice".into())]));
+        assert_eq!(
+            *request.messages[1],
+            Message::new(Role::User, vec![Block::Text("notice".into())])
+        );
     }
 }

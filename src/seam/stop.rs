@@ -11,7 +11,11 @@ pub struct StopFilter {
 impl StopFilter {
     pub fn new(sequences: &[String]) -> Self {
         Self {
-            sequences: sequences.iter().filter(|text| !text.is_empty()).cloned().collect(),
+            sequences: sequences
+                .iter()
+                .filter(|text| !text.is_empty())
+                .cloned()
+                .collect(),
             held: String::new(),
             hit: false,
         }
@@ -21,15 +25,26 @@ impl StopFilter {
     pub fn push(&mut self, delta: &str) -> String {
         let mut text = self.flush() + delta;
         // The sequence that ends first wins, as it would if the text came a character at a time.
-        let first = self.sequences.iter().filter_map(|stop| text.find(stop).map(|at| (at + stop.len(), at))).min();
+        let first = self
+            .sequences
+            .iter()
+            .filter_map(|stop| text.find(stop).map(|at| (at + stop.len(), at)))
+            .min();
         if let Some((_, at)) = first {
             self.hit = true;
             text.truncate(at);
             return text;
         }
-        let longest = self.sequences.iter().map(String::len).max().unwrap_or_default();
-        let partial = (text.len().saturating_sub(longest)..text.len())
-            .find(|&at| text.get(at..).is_some_and(|end| self.sequences.iter().any(|stop| stop.starts_with(end))));
+        let longest = self
+            .sequences
+            .iter()
+            .map(String::len)
+            .max()
+            .unwrap_or_default();
+        let partial = (text.len().saturating_sub(longest)..text.len()).find(|&at| {
+            text.get(at..)
+                .is_some_and(|end| self.sequences.iter().any(|stop| stop.starts_with(end)))
+        });
         self.held = text.split_off(partial.unwrap_or(text.len()));
         text
     }

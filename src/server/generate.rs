@@ -29,13 +29,25 @@ fn types() -> String {
     );
     format!(
         "{HEADER}{params}{}",
-        declare!(Chunk, WholeBlock, FinishReason, Usage, Failure, Code, ModelInfo, ImageTarget)
+        declare!(
+            Chunk,
+            WholeBlock,
+            FinishReason,
+            Usage,
+            Failure,
+            Code,
+            ModelInfo,
+            ImageTarget
+        )
     )
 }
 
 fn constants() -> String {
     let routes = ALL.iter().flat_map(|backend| {
-        backend.routes.iter().map(|route| json!({ "id": route.id, "name": route.name, "section": backend.section }))
+        backend
+            .routes
+            .iter()
+            .map(|route| json!({ "id": route.id, "name": route.name, "section": backend.section }))
     });
     let routes: String = routes.map(|route| format!("  {route},\n")).collect();
     // The CLIs' own retries are off, so DSH has to wait out what a vendor asks for.
@@ -49,10 +61,15 @@ fn constants() -> String {
 
 #[test]
 fn generated_files_are_current() {
-    let schema = format!("{:#}\n", config::schema(ALL.iter().map(|backend| (backend.section, backend.schema))));
-    for (file, text) in
-        [("shim/wire.d.ts", types()), ("shim/constants.js", constants()), ("docs/config.schema.json", schema)]
-    {
+    let schema = format!(
+        "{:#}\n",
+        config::schema(ALL.iter().map(|backend| (backend.section, backend.schema)))
+    );
+    for (file, text) in [
+        ("shim/wire.d.ts", types()),
+        ("shim/constants.js", constants()),
+        ("docs/config.schema.json", schema),
+    ] {
         let path = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(file);
         if std::env::var_os("UPDATE_GENERATED").is_some() {
             std::fs::write(&path, &text).unwrap();

@@ -28,27 +28,45 @@ pub struct Held(Arc<Mutex<VecDeque<Content>>>);
 
 impl Held {
     /// The whole request that `params` stand for. If they ask for it, it is held for `idle`.
-    pub fn expand(&self, id: &Value, params: StreamParams, idle: Duration) -> Result<Request, WireError> {
+    pub fn expand(
+        &self,
+        id: &Value,
+        params: StreamParams,
+        idle: Duration,
+    ) -> Result<Request, WireError> {
         let mut held = self.0.lock();
         let session = params.options.session_id.clone();
         let is_base = |content: &&Content| {
-            Some(&content.session) == session.as_ref() && Some(&content.request_id) == params.base.as_ref()
+            Some(&content.session) == session.as_ref()
+                && Some(&content.request_id) == params.base.as_ref()
         };
-        let base = params.base.as_ref().map(|_| held.iter().find(is_base).ok_or(WireError::NotHeld)).transpose()?;
+        let base = params
+            .base
+            .as_ref()
+            .map(|_| held.iter().find(is_base).ok_or(WireError::NotHeld))
+            .transpose()?;
 
         let mut messages = Vec::new();
         for entry in params.messages {
             match entry {
                 Entry::Message(message) => messages.push(message),
-                Entry::Held(range) => messages
-                    .extend_from_slice(base.and_then(|base| base.messages.get(range)).ok_or(WireError::NotHeld)?),
+                Entry::Held(range) => messages.extend_from_slice(
+                    base.and_then(|base| base.messages.get(range))
+                        .ok_or(WireError::NotHeld)?,
+                ),
             }
             if messages.len() > MAX_MESSAGES {
                 return Err(WireError::Limit(format!("{MAX_MESSAGES} messages")));
             }
         }
-        let system = params.system.or_else(|| base.map(|base| base.system.clone())).unwrap_or_default();
-        let tools = params.tools.or_else(|| base.map(|base| base.tools.clone())).unwrap_or_default();
+        let system = params
+            .system
+            .or_else(|| base.map(|base| base.system.clone()))
+            .unwrap_or_default();
+        let tools = params
+            .tools
+            .or_else(|| base.map(|base| base.tools.clone()))
+            .unwrap_or_default();
         let request = Request::new(params.options, system.clone(), tools.clone(), &messages)?;
 
         if let Some(session) = session.filter(|_| params.hold == Some(true)) {
@@ -56,7 +74,14 @@ impl Held {
             held.truncate(MAX_HELD_SESSIONS - 1);
             let (this, expired) = (self.clone(), session.clone());
             let _expiry = timer::after(idle, move || this.forget(&expired));
-            held.push_front(Content { session, request_id: id.clone(), system, tools, messages, _expiry });
+            held.push_front(Content {
+                session,
+                request_id: id.clone(),
+                system,
+                tools,
+                messages,
+                _expiry,
+            });
         }
         Ok(request)
     }
@@ -73,8 +98,14 @@ mod tests {
     use super::*;
 
     fn expand(held: &Held, id: u32, mut params: Value) -> Result<Request, WireError> {
-        ["provider", "model", "sessionId"].iter().for_each(|&key| params[key] = key.into());
-        held.expand(&id.into(), serde_json::from_value(params).unwrap(), Duration::from_secs(1))
+        ["provider", "model", "sessionId"]
+            .iter()
+            .for_each(|&key| params[key] = key.into());
+        held.expand(
+            &id.into(),
+            serde_json::from_value(params).unwrap(),
+            Duration::from_secs(1),
+        )
     }
 
     #[tokio::test(start_paused = true)]
@@ -89,7 +120,14 @@ mod tests {
         .unwrap();
         let short = json!({"base": 1, "messages": [say("c"), {"held": [1, 2]}]});
         let second = expand(&held, 2, short.clone()).unwrap();
-        assert_eq!((&*second.system, second.tools.len(), second.messages[0].text()), ("s", 1, "c".into()));
+        assert_eq!(
+            (
+                &*second.system,
+                second.tools.len(),
+                second.messages[0].text()
+            ),
+            ("s", 1, "c".into())
+        );
         assert!(Arc::ptr_eq(&second.messages[1], &first.messages[1]));
 
         for wrong in [

@@ -45,7 +45,9 @@ struct Server {
 pub async fn serve_stdio(backends: &'static [&'static Backend]) {
     // Node gives a child sockets, which can be polled. Tokio's own stdio passes every line through another thread.
     #[cfg(unix)]
-    if let Ok((input, output)) = socket(std::io::stdin()).and_then(|input| Ok((input, socket(std::io::stdout())?))) {
+    if let Ok((input, output)) =
+        socket(std::io::stdin()).and_then(|input| Ok((input, socket(std::io::stdout())?)))
+    {
         return serve(backends, input, output).await;
     }
     serve(backends, tokio::io::stdin(), tokio::io::stdout()).await;
@@ -63,7 +65,11 @@ fn socket(stdio: impl std::os::fd::AsFd) -> std::io::Result<tokio::net::UnixStre
 ///
 /// After a handshake, the end of input means that DSH has gone, so open requests are dropped. Without one, a person has
 /// piped a line in and waits for its answer.
-async fn serve(backends: &'static [&'static Backend], input: impl AsyncRead + Unpin, output: impl AsyncWrite + Unpin) {
+async fn serve(
+    backends: &'static [&'static Backend],
+    input: impl AsyncRead + Unpin,
+    output: impl AsyncWrite + Unpin,
+) {
     let (sender, queue) = mpsc::channel(OUTPUT_QUEUE);
     let server = Server {
         backends,
@@ -86,10 +92,15 @@ async fn serve(backends: &'static [&'static Backend], input: impl AsyncRead + Un
     }
 }
 
-async fn write(mut queue: mpsc::Receiver<String>, mut output: impl AsyncWrite + Unpin) -> std::io::Result<()> {
+async fn write(
+    mut queue: mpsc::Receiver<String>,
+    mut output: impl AsyncWrite + Unpin,
+) -> std::io::Result<()> {
     let mut lines = Vec::new();
     while queue.recv_many(&mut lines, OUTPUT_QUEUE).await > 0 {
-        output.write_all(std::mem::take(&mut lines).concat().as_bytes()).await?;
+        output
+            .write_all(std::mem::take(&mut lines).concat().as_bytes())
+            .await?;
         output.flush().await?;
     }
     Ok(())
@@ -121,17 +132,29 @@ impl Server {
 
     /// A task answers its own request, unless it panics.
     fn retire(&mut self, done: Result<(task::Id, ()), task::JoinError>) -> Option<String> {
-        let (id, _) = self.open.remove(&done.as_ref().map_or_else(task::JoinError::id, |(task, ())| *task))?;
-        let bug = Failure::new(Code::Transport, "dsh-llmd ran into a bug. Try again, and please report it.");
+        let (id, _) = self.open.remove(
+            &done
+                .as_ref()
+                .map_or_else(task::JoinError::id, |(task, ())| *task),
+        )?;
+        let bug = Failure::new(
+            Code::Transport,
+            "dsh-llmd ran into a bug. Try again, and please report it.",
+        );
         done.is_err().then(|| response(&id, Err(bug.into())))
     }
 
     /// The reply, if there is one that is due at once.
     fn receive(&mut self, line: &str) -> Option<String> {
         match serde_json::from_str::<Incoming>(line) {
-            Err(error) => Some(response(&Value::Null, Err(WireError::Parse(describe(&error))))),
+            Err(error) => Some(response(
+                &Value::Null,
+                Err(WireError::Parse(describe(&error))),
+            )),
             Ok(Incoming { id, method, params }) => {
-                let outcome = self.dispatch(id.clone().unwrap_or_default(), &method, params).transpose()?;
+                let outcome = self
+                    .dispatch(id.clone().unwrap_or_default(), &method, params)
+                    .transpose()?;
                 // A typed request that lacks its id still deserves to hear what is wrong with it.
                 (id.is_some() || outcome.is_err() || !self.shook_hands)
                     .then(|| response(&id.unwrap_or_default(), outcome))
@@ -140,14 +163,23 @@ impl Server {
     }
 
     /// The result, or `None` if a task will send it.
-    fn dispatch(&mut self, id: Value, method: &str, params: Option<&RawValue>) -> Result<Option<Value>, WireError> {
+    fn dispatch(
+        &mut self,
+        id: Value,
+        method: &str,
+        params: Option<&RawValue>,
+    ) -> Result<Option<Value>, WireError> {
         match method {
             "initialize" => return self.initialize(parse(params)?).map(Some),
             "configure" => self.configure(parse(params)?),
             "watch" => self.changes = Some(Changes::watch(&self.manager().routes())),
             "listProviders" => {
                 return Ok(Some(json!(
-                    self.manager().routes().backends().flat_map(|backend| backend.routes).collect::<Vec<_>>()
+                    self.manager()
+                        .routes()
+                        .backends()
+                        .flat_map(|backend| backend.routes)
+                        .collect::<Vec<_>>()
                 )));
             }
             "status" => return Ok(Some(json!(self.manager().status()))),
@@ -155,26 +187,46 @@ impl Server {
                 let (ListModelsParams { provider }, manager) = (parse(params)?, self.manager());
                 return self.spawn(id, |_| async move {
                     Ok(json!(
-                        manager.routes().list(&provider).await?.into_iter().map(ModelInfo::from).collect::<Vec<_>>()
+                        manager
+                            .routes()
+                            .list(&provider)
+                            .await?
+                            .into_iter()
+                            .map(ModelInfo::from)
+                            .collect::<Vec<_>>()
                     ))
                 });
             }
             "resolveModel" => {
-                let (ResolveModelParams { provider, model }, manager) = (parse(params)?, self.manager());
+                let (ResolveModelParams { provider, model }, manager) =
+                    (parse(params)?, self.manager());
                 return self.spawn(id, |_| async move {
-                    Ok(json!(ModelInfo::from(manager.routes().describe(&provider, &model).await)))
+                    Ok(json!(ModelInfo::from(
+                        manager.routes().describe(&provider, &model).await
+                    )))
                 });
             }
             "stream" => {
                 let (manager, output) = (self.manager(), self.output.clone());
-                let request = self.held.expand(&id, parse(params)?, manager.routes().config.shared.idle_timeout())?;
-                return self.spawn(id.clone(), |cancel| stream(manager, id, request, cancel, output));
+                let request = self.held.expand(
+                    &id,
+                    parse(params)?,
+                    manager.routes().config.shared.idle_timeout(),
+                )?;
+                return self.spawn(id.clone(), |cancel| {
+                    stream(manager, id, request, cancel, output)
+                });
             }
             "cancel" => {
                 let CancelParams { id } = parse(params)?;
-                self.open.values().filter(|(open, _)| *open == id).for_each(|(_, cancel)| cancel.cancel());
+                self.open
+                    .values()
+                    .filter(|(open, _)| *open == id)
+                    .for_each(|(_, cancel)| cancel.cancel());
             }
-            "turnEnded" => self.manager().turn_ended(&parse::<SessionParams>(params)?.session_id),
+            "turnEnded" => self
+                .manager()
+                .turn_ended(&parse::<SessionParams>(params)?.session_id),
             "sessionEnded" => {
                 let SessionParams { session_id } = parse(params)?;
                 self.held.forget(&session_id);
@@ -187,7 +239,9 @@ impl Server {
 
     fn initialize(&mut self, params: InitializeParams) -> Result<Value, WireError> {
         if self.manager.is_some() {
-            return Err(WireError::Order("`initialize` has to be the first request, and can be sent only once."));
+            return Err(WireError::Order(
+                "`initialize` has to be the first request, and can be sent only once.",
+            ));
         }
         if params.protocol_version != PROTOCOL_VERSION {
             return Err(WireError::Version(params.protocol_version));
@@ -208,7 +262,11 @@ impl Server {
     }
 
     fn start_logging(&self, keys: &LogKeys) {
-        if self.shook_hands { logging::to_files(keys) } else { logging::to_stderr(keys) }
+        if self.shook_hands {
+            logging::to_files(keys)
+        } else {
+            logging::to_stderr(keys)
+        }
     }
 
     fn manager(&mut self) -> Arc<Manager> {
@@ -219,7 +277,12 @@ impl Server {
     }
 
     fn start(&mut self, row: Value) -> Arc<Manager> {
-        let routes = Routes::new(self.backends, row, std::env::vars_os().collect(), config::cache_dir());
+        let routes = Routes::new(
+            self.backends,
+            row,
+            std::env::vars_os().collect(),
+            config::cache_dir(),
+        );
         self.start_logging(&routes.config.log);
         let (changed, output) = (routes.models_changed().clone(), self.output.clone());
         let announcer = tokio::spawn(async move {
@@ -228,26 +291,42 @@ impl Server {
                 let _ = output.send(notification("modelsChanged", &json!({}))).await;
             }
         });
-        self.manager.insert((Arc::new(Manager::new(routes)), AbortOnDropHandle::new(announcer))).0.clone()
+        self.manager
+            .insert((
+                Arc::new(Manager::new(routes)),
+                AbortOnDropHandle::new(announcer),
+            ))
+            .0
+            .clone()
     }
 
-    fn spawn<F>(&mut self, id: Value, work: impl FnOnce(CancellationToken) -> F) -> Result<Option<Value>, WireError>
+    fn spawn<F>(
+        &mut self,
+        id: Value,
+        work: impl FnOnce(CancellationToken) -> F,
+    ) -> Result<Option<Value>, WireError>
     where
         F: Future<Output = Result<Value, WireError>> + Send + 'static,
     {
         if self.open.len() >= MAX_OPEN_REQUESTS {
-            return Err(WireError::Limit(format!("{MAX_OPEN_REQUESTS} open requests")));
+            return Err(WireError::Limit(format!(
+                "{MAX_OPEN_REQUESTS} open requests"
+            )));
         }
-        let (cancel, output, reply_to) = (CancellationToken::new(), self.output.clone(), id.clone());
+        let (cancel, output, reply_to) =
+            (CancellationToken::new(), self.output.clone(), id.clone());
         let work = work(cancel.clone());
-        let task = self.tasks.spawn(async move { drop(output.send(response(&reply_to, work.await)).await) });
+        let task = self
+            .tasks
+            .spawn(async move { drop(output.send(response(&reply_to, work.await)).await) });
         self.open.insert(task.id(), (id, cancel));
         Ok(None)
     }
 }
 
 fn parse<'a, T: Deserialize<'a>>(params: Option<&'a RawValue>) -> Result<T, WireError> {
-    serde_json::from_str(params.map_or("{}", RawValue::get)).map_err(|error| WireError::Params(describe(&error)))
+    serde_json::from_str(params.map_or("{}", RawValue::get))
+        .map_err(|error| WireError::Params(describe(&error)))
 }
 
 async fn stream(
@@ -263,10 +342,18 @@ async fn stream(
         loop {
             sink.readable().await;
             // Take the chunks only once there is room, so that all that waited goes as one line.
-            let Ok(room) = output.reserve().await else { return };
+            let Ok(room) = output.reserve().await else {
+                return;
+            };
             let chunks = sink.take();
             let over = matches!(chunks.last(), Some(Chunk::Finish { .. }));
-            room.send(notification("chunks", &ChunksParams { id: id.clone(), chunks }));
+            room.send(notification(
+                "chunks",
+                &ChunksParams {
+                    id: id.clone(),
+                    chunks,
+                },
+            ));
             if over {
                 return;
             }

@@ -87,7 +87,10 @@ pub enum Entry {
 
 impl From<Value> for Entry {
     fn from(entry: Value) -> Self {
-        match entry.get("held").and_then(|range| Deserialize::deserialize(range).ok()) {
+        match entry
+            .get("held")
+            .and_then(|range| Deserialize::deserialize(range).ok())
+        {
             Some((start, end)) => Self::Held(start..end),
             None => Self::Message(Arc::new(entry.into())),
         }
@@ -118,7 +121,9 @@ pub struct ChunksParams {
 
 #[derive(Debug, thiserror::Error)]
 pub enum WireError {
-    #[error("The line is not a JSON-RPC request: {0}. Send one JSON object a line, with a `method`.")]
+    #[error(
+        "The line is not a JSON-RPC request: {0}. Send one JSON object a line, with a `method`."
+    )]
     Parse(String),
     #[error("The request is past the limit of {0}. Send less at a time.")]
     Limit(String),
@@ -160,7 +165,10 @@ pub fn describe(error: &serde_json::Error) -> String {
     let text = error.to_string();
     match text.rsplit_once(", expected ").filter(|_| error.is_data()) {
         Some((_, expected)) => format!("expected {expected}"),
-        None => text.replace("recursion limit exceeded", "nested deeper than the limit of 127 levels"),
+        None => text.replace(
+            "recursion limit exceeded",
+            "nested deeper than the limit of 127 levels",
+        ),
     }
 }
 

@@ -66,7 +66,12 @@ struct Progress {
 impl Manager {
     pub fn new(routes: Routes) -> Self {
         let pool = Arc::new(Mutex::new(Pool::new(routes.config.max_sessions())));
-        Self { routes: Mutex::new(Arc::new(routes)), pool, counts: Mutex::default(), opening: watch::Sender::new(0) }
+        Self {
+            routes: Mutex::new(Arc::new(routes)),
+            pool,
+            counts: Mutex::default(),
+            opening: watch::Sender::new(0),
+        }
     }
 
     /// The routes under the config that is in force.
@@ -80,7 +85,9 @@ impl Manager {
         let old = self.routes();
         let new = Arc::new(old.reconfigured(row));
         let mut pool = self.pool.lock();
-        pool.release_all(Reason::ConfigChanged, |entry| !new.shares_driver(&old, entry.backend));
+        pool.release_all(Reason::ConfigChanged, |entry| {
+            !new.shares_driver(&old, entry.backend)
+        });
         pool.set_limit(new.config.max_sessions());
         *self.routes.lock() = new;
     }
@@ -104,9 +111,12 @@ impl Manager {
         };
         let (session, outcome) = match outcome {
             // After a cut, the CLI has seen more of the answer than DSH has.
-            Ok((session, ending)) => {
-                (session.filter(|_| !sink.is_cut()).map(|session| (session, ending)), Ok(ending == Ending::MaxTokens))
-            }
+            Ok((session, ending)) => (
+                session
+                    .filter(|_| !sink.is_cut())
+                    .map(|session| (session, ending)),
+                Ok(ending == Ending::MaxTokens),
+            ),
             Err(failure) => (None, Err(fit::images::after_refusal(&request, failure))),
         };
         // Nothing awaits from here on, so the session is back in the pool before DSH can hear of the finish.
@@ -115,10 +125,20 @@ impl Manager {
             let kept = match (&finish, session) {
                 _ if !self.routes().shares_driver(&routes, backend) => Err(Reason::ConfigChanged),
                 (FinishReason::Stop | FinishReason::ToolCalls, Some((session, Ending::Warm))) => {
-                    let seen = Seen { request: progress.fitted.unwrap_or_else(|| request.clone()), answer };
+                    let seen = Seen {
+                        request: progress.fitted.unwrap_or_else(|| request.clone()),
+                        answer,
+                    };
                     let parked = seen.is_parked();
                     // A parked session waits on DSH, perhaps on a person, so no clock runs for it.
-                    Ok((Warm { session, seen, _expiry: (!parked).then(|| self.expire_later(id)) }, parked))
+                    Ok((
+                        Warm {
+                            session,
+                            seen,
+                            _expiry: (!parked).then(|| self.expire_later(id)),
+                        },
+                        parked,
+                    ))
                 }
                 (FinishReason::Stop | FinishReason::ToolCalls, Some(_)) => Err(Reason::Stateless),
                 (FinishReason::Aborted { .. }, ..) => Err(Reason::Aborted),
@@ -129,9 +149,13 @@ impl Manager {
 
         let mut counts = self.counts.lock();
         counts.continued += u64::from(progress.continued);
-        progress.rebuilt.inspect(|reason| *counts.rebuilt.entry(*reason).or_default() += 1);
+        progress
+            .rebuilt
+            .inspect(|reason| *counts.rebuilt.entry(*reason).or_default() += 1);
         let failed = match &finish {
-            FinishReason::Error { failure } | FinishReason::Aborted { failure } => Some(failure.code),
+            FinishReason::Error { failure } | FinishReason::Aborted { failure } => {
+                Some(failure.code)
+            }
             _ => None,
         };
         tracing::info!(
@@ -155,11 +179,18 @@ impl Manager {
         sink: &Arc<Sink>,
         progress: &mut Progress,
     ) -> Result<(Box<dyn Session>, Ending), Failure> {
-        let (driver, model) = routes.resolve(&request.options.provider, &request.options.model, true).await?;
+        let (driver, model) = routes
+            .resolve(&request.options.provider, &request.options.model, true)
+            .await?;
         progress.adapter = Some(driver.adapter.clone());
         let request = Arc::new(fit::fit(request, &driver.launcher.preset.takes)?);
         progress.fitted = Some(request.clone());
-        let step = Step { request, model, names: driver.adapter.name_rules(), sink: sink.clone() };
+        let step = Step {
+            request,
+            model,
+            names: driver.adapter.name_rules(),
+            sink: sink.clone(),
+        };
         let mut session = match self.resume(routes, driver, &step, progress).await {
             Ok(session) => {
                 progress.continued = true;
@@ -184,12 +215,28 @@ impl Manager {
     ) -> Result<Box<dyn Session>, Reason> {
         let (request, section) = (&step.request, &driver.launcher.section);
         let id = request.conversation().ok_or(Reason::Side)?;
-        let limit = routes.config.common(section.name).max_sessions.map_or(usize::MAX, |limit| limit.get() as usize);
+        let limit = routes
+            .config
+            .common(section.name)
+            .max_sessions
+            .map_or(usize::MAX, |limit| limit.get() as usize);
         progress.slot = Some((section.name, limit));
         let found = self.pool.lock().begin(id, section.name, limit);
-        let has_history = || request.messages.iter().any(|message| message.role == Role::Assistant);
-        let Warm { mut session, seen, .. } =
-            found.map_err(|ended| ended.unwrap_or(if has_history() { Reason::Resumed } else { Reason::New }))?;
+        let has_history = || {
+            request
+                .messages
+                .iter()
+                .any(|message| message.role == Role::Assistant)
+        };
+        let Warm {
+            mut session, seen, ..
+        } = found.map_err(|ended| {
+            ended.unwrap_or(if has_history() {
+                Reason::Resumed
+            } else {
+                Reason::New
+            })
+        })?;
         session.resume(step, plan(&seen, request)?).await?;
         Ok(session)
     }
@@ -205,7 +252,11 @@ impl Manager {
         }
         if step.request.is_title() {
             sleep(Duration::from_millis(2)).await;
-            let _ = timeout(Duration::from_secs(5), self.opening.subscribe().wait_for(|&count| count == 0)).await;
+            let _ = timeout(
+                Duration::from_secs(5),
+                self.opening.subscribe().wait_for(|&count| count == 0),
+            )
+            .await;
             return driver.adapter.open(step).await;
         }
         self.opening.send_modify(|count| *count += 1);
@@ -216,13 +267,16 @@ impl Manager {
     fn expire_later(&self, id: &str) -> Timer {
         let (pool, id) = (Arc::downgrade(&self.pool), id.to_owned());
         timer::after(self.routes().config.shared.idle_timeout(), move || {
-            pool.upgrade().inspect(|pool| pool.lock().release(&id, Reason::Expired, |_| true));
+            pool.upgrade()
+                .inspect(|pool| pool.lock().release(&id, Reason::Expired, |_| true));
         })
     }
 
     /// The turn is over, so calls that are still waiting will get no results.
     pub fn turn_ended(&self, id: &str) {
-        self.pool.lock().release(id, Reason::Aborted, |entry| entry.parked);
+        self.pool
+            .lock()
+            .release(id, Reason::Aborted, |entry| entry.parked);
     }
 
     pub fn session_ended(&self, id: &str) {

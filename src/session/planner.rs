@@ -59,11 +59,19 @@ impl Seen {
 /// Content is compared, never ids or counts. Messages that the server held from the last step compare by address.
 pub fn plan<'a>(seen: &Seen, request: &'a Request) -> Result<&'a [Arc<Message>], Reason> {
     let (old, new) = (&seen.request.options, &request.options);
-    let settings = |options: &Options| (options.max_tokens, options.temperature, options.cwd.clone());
-    let same_tools = Arc::ptr_eq(&seen.request.tools, &request.tools) || seen.request.tools == request.tools;
+    let settings =
+        |options: &Options| (options.max_tokens, options.temperature, options.cwd.clone());
+    let same_tools =
+        Arc::ptr_eq(&seen.request.tools, &request.tools) || seen.request.tools == request.tools;
     let changes = [
-        ((&old.provider, &old.model) != (&new.provider, &new.model), Reason::ModelChanged),
-        (old.reasoning_effort != new.reasoning_effort, Reason::EffortChanged),
+        (
+            (&old.provider, &old.model) != (&new.provider, &new.model),
+            Reason::ModelChanged,
+        ),
+        (
+            old.reasoning_effort != new.reasoning_effort,
+            Reason::EffortChanged,
+        ),
         (settings(old) != settings(new), Reason::SettingsChanged),
         (seen.request.system != request.system, Reason::SystemChanged),
         (!same_tools, Reason::ToolsChanged),
@@ -72,8 +80,16 @@ pub fn plan<'a>(seen: &Seen, request: &'a Request) -> Result<&'a [Arc<Message>],
         return Err(reason);
     }
 
-    let known = seen.request.messages.iter().map(Arc::as_ref).chain([&seen.answer]);
-    if known.zip(&request.messages).any(|(known, given)| *known != **given) {
+    let known = seen
+        .request
+        .messages
+        .iter()
+        .map(Arc::as_ref)
+        .chain([&seen.answer]);
+    if known
+        .zip(&request.messages)
+        .any(|(known, given)| *known != **given)
+    {
         return Err(Reason::HistoryChanged);
     }
     let tail = request
@@ -89,7 +105,11 @@ pub fn plan<'a>(seen: &Seen, request: &'a Request) -> Result<&'a [Arc<Message>],
         .all(|call| matches!(blocks.next(), Some(Block::ToolResult(result)) if result.call_id == call.id));
     let rest_is_plain = blocks.all(|block| matches!(block, Block::Text(_) | Block::Image(_)));
     let from_user = tail.iter().all(|message| message.role == Role::User);
-    if answers_calls && rest_is_plain && from_user { Ok(tail) } else { Err(Reason::UnexpectedTail) }
+    if answers_calls && rest_is_plain && from_user {
+        Ok(tail)
+    } else {
+        Err(Reason::UnexpectedTail)
+    }
 }
 
 #[cfg(test)]
@@ -118,8 +138,20 @@ mod tests {
         Reload,
     }
     use Change::*;
-    const ALL: [Change; 12] =
-        [Advance, Steer, Prune, Compact, System, Tools, Model, Effort, Retry, AbortMidStream, ReorderResults, Reload];
+    const ALL: [Change; 12] = [
+        Advance,
+        Steer,
+        Prune,
+        Compact,
+        System,
+        Tools,
+        Model,
+        Effort,
+        Retry,
+        AbortMidStream,
+        ReorderResults,
+        Reload,
+    ];
 
     /// DSH's side of a conversation, as the JSON of its next request.
     struct Host(Value);
@@ -139,10 +171,16 @@ mod tests {
             let at = self.messages().len();
             let calls = (0..calls)
                 .map(|n| json!({"type": "tool-call", "id": format!("{at}.{n}"), "name": "read", "arguments": "{}"}));
-            let content: Vec<_> = [json!({"type": "text", "text": "answer"})].into_iter().chain(calls).collect();
+            let content: Vec<_> = [json!({"type": "text", "text": "answer"})]
+                .into_iter()
+                .chain(calls)
+                .collect();
             let answer = json!({"role": "assistant", "content": content});
             self.messages().push(answer.clone());
-            Seen { request, answer: answer.into() }
+            Seen {
+                request,
+                answer: answer.into(),
+            }
         }
 
         fn apply(&mut self, change: Change, serial: usize) {
@@ -152,7 +190,8 @@ mod tests {
             let results = calls
                 .iter()
                 .map(|call| json!({"id": "kept", "role": "tool", "toolCallId": call["id"], "content": "long result"}));
-            self.messages().extend(results.chain(calls.is_empty().then(|| user.clone())));
+            self.messages()
+                .extend(results.chain(calls.is_empty().then(|| user.clone())));
             match change {
                 Advance => {}
                 Steer => self.messages().push(user),
@@ -164,23 +203,41 @@ mod tests {
                     .for_each(|result| result["content"] = "cut".into()),
                 Compact => drop(self.messages().splice(..answer, [user])),
                 System => self.0["system"] = serial.to_string().into(),
-                Tools => self.0["tools"] = json!([{"name": "read", "description": serial.to_string()}]),
+                Tools => {
+                    self.0["tools"] = json!([{"name": "read", "description": serial.to_string()}])
+                }
                 Model => self.0["model"] = serial.to_string().into(),
                 Effort => self.0["reasoningEffort"] = serial.to_string().into(),
                 Retry => self.messages().truncate(answer),
-                AbortMidStream => {
-                    drop(self.messages().splice(answer.., [json!({"role": "assistant", "content": "ans"}), user]))
-                }
+                AbortMidStream => drop(self.messages().splice(
+                    answer..,
+                    [json!({"role": "assistant", "content": "ans"}), user],
+                )),
                 ReorderResults => self.messages()[answer + 1..].reverse(),
-                Reload => self.messages().iter_mut().for_each(|message| message["id"] = serial.to_string().into()),
+                Reload => self
+                    .messages()
+                    .iter_mut()
+                    .for_each(|message| message["id"] = serial.to_string().into()),
             }
         }
     }
 
     /// What a model sees, given the request that set its session up and the messages that it was fed.
     fn view<'a>(setup: &Request, messages: impl IntoIterator<Item = &'a Message>) -> String {
-        let messages: Vec<_> = messages.into_iter().map(|message| (message.role, &message.blocks)).collect();
-        format!("{:?}", (&setup.options.model, &setup.options.reasoning_effort, &setup.system, &setup.tools, messages))
+        let messages: Vec<_> = messages
+            .into_iter()
+            .map(|message| (message.role, &message.blocks))
+            .collect();
+        format!(
+            "{:?}",
+            (
+                &setup.options.model,
+                &setup.options.reasoning_effort,
+                &setup.system,
+                &setup.tools,
+                messages
+            )
+        )
     }
 
     #[test]
@@ -205,7 +262,11 @@ mod tests {
             host.apply(Advance, 0);
             let seen = host.answer(2);
             host.apply(change, 1);
-            assert_eq!(plan(&seen, &request(host.0)).map(<[_]>::len), expected, "{change:?}");
+            assert_eq!(
+                plan(&seen, &request(host.0)).map(<[_]>::len),
+                expected,
+                "{change:?}"
+            );
         }
     }
 

@@ -20,18 +20,27 @@ pub struct NameRules {
 
 impl NameRules {
     /// What every model API takes, for names and for call ids.
-    pub const PLAIN: Self = Self { max_len: 64, reserved: |_| false };
+    pub const PLAIN: Self = Self {
+        max_len: 64,
+        reserved: |_| false,
+    };
 
     /// The name that the model sees. It depends on `name` alone, so it holds across steps, tool sets and restarts.
     pub fn alias<'a>(&self, name: &'a str) -> Cow<'a, str> {
         let allowed = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
-        let passes = (1..=self.max_len).contains(&name.len()) && name.chars().all(allowed) && !(self.reserved)(name);
+        let passes = (1..=self.max_len).contains(&name.len())
+            && name.chars().all(allowed)
+            && !(self.reserved)(name);
         // A name shaped like an alias gets one too, so it cannot collide with another tool's.
         if passes && !is_alias(name) {
             return name.into();
         }
         let room = self.max_len - PREFIX.len() - SUFFIX_LEN;
-        let hint: String = name.chars().map(|c| if allowed(c) { c } else { '_' }).take(room).collect();
+        let hint: String = name
+            .chars()
+            .map(|c| if allowed(c) { c } else { '_' })
+            .take(room)
+            .collect();
         format!("{PREFIX}{hint}_{:012x}", xxh3_64(name.as_bytes()) >> 16).into()
     }
 
@@ -40,13 +49,21 @@ impl NameRules {
         if !is_alias(called) {
             return called;
         }
-        tools.iter().map(|tool| tool.name.as_str()).find(|name| self.alias(name) == called).unwrap_or(called)
+        tools
+            .iter()
+            .map(|tool| tool.name.as_str())
+            .find(|name| self.alias(name) == called)
+            .unwrap_or(called)
     }
 }
 
 fn is_alias(name: &str) -> bool {
-    let hash = name.strip_prefix(PREFIX).and_then(|rest| rest.rsplit_once('_'));
-    hash.is_some_and(|(_, hash)| hash.len() == SUFFIX_LEN - 1 && hash.bytes().all(|digit| digit.is_ascii_hexdigit()))
+    let hash = name
+        .strip_prefix(PREFIX)
+        .and_then(|rest| rest.rsplit_once('_'));
+    hash.is_some_and(|(_, hash)| {
+        hash.len() == SUFFIX_LEN - 1 && hash.bytes().all(|digit| digit.is_ascii_hexdigit())
+    })
 }
 
 #[cfg(test)]
@@ -55,12 +72,19 @@ mod tests {
 
     use super::*;
 
-    const RULES: NameRules = NameRules { max_len: 49, reserved: |name| name.starts_with("mcp") };
+    const RULES: NameRules = NameRules {
+        max_len: 49,
+        reserved: |name| name.starts_with("mcp"),
+    };
 
     #[test]
     fn only_names_that_need_it_change() {
         assert_eq!(RULES.alias("read_image"), "read_image");
-        assert!(RULES.alias("mcp__github__get.issue").starts_with("t_mcp__github__get_issue_"));
+        assert!(
+            RULES
+                .alias("mcp__github__get.issue")
+                .starts_with("t_mcp__github__get_issue_")
+        );
     }
 
     proptest! {

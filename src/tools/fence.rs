@@ -39,8 +39,10 @@ pub fn system_prompt(system: &str, tools: &[Tool], names: &NameRules) -> String 
     }
     for tool in tools {
         let (name, description) = (names.alias(&tool.name), json!(tool.description));
-        prompt +=
-            &format!("\n{{\"name\":\"{name}\",\"description\":{description},\"parameters\":{}}}", tool.schema_json);
+        prompt += &format!(
+            "\n{{\"name\":\"{name}\",\"description\":{description},\"parameters\":{}}}",
+            tool.schema_json
+        );
     }
     prompt
 }
@@ -56,9 +58,21 @@ pub fn as_text(message: &Arc<Message>, names: &NameRules) -> Arc<Message> {
     };
     let body = message.calls().map(written).collect::<Vec<_>>().join(", ");
     let is_as_written = message.calls().all(|call| call.name == MALFORMED);
-    let body = if is_as_written { body } else { format!("[{body}]") };
-    let rest = message.blocks.iter().filter(|block| !matches!(block, Block::ToolCall(_))).cloned();
-    Arc::new(Message::new(message.role, rest.chain([Block::Text(format!("```{TAG}\n{body}\n```"))]).collect()))
+    let body = if is_as_written {
+        body
+    } else {
+        format!("[{body}]")
+    };
+    let rest = message
+        .blocks
+        .iter()
+        .filter(|block| !matches!(block, Block::ToolCall(_)))
+        .cloned();
+    Arc::new(Message::new(
+        message.role,
+        rest.chain([Block::Text(format!("```{TAG}\n{body}\n```"))])
+            .collect(),
+    ))
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -88,9 +102,7 @@ enum State {
         ticks: usize,
     },
     /// Skipping the rest of the closer, and the blank space after it.
-    Closed {
-        in_closer: bool,
-    },
+    Closed { in_closer: bool },
 }
 
 impl Scanner {
@@ -121,9 +133,17 @@ impl Scanner {
                 self.state = State::Text;
                 self.read(c);
             }
-            State::Body { in_string, escaped, ticks } => {
+            State::Body {
+                in_string,
+                escaped,
+                ticks,
+            } => {
                 self.held.push(c);
-                *ticks = if c == '`' && !*in_string { *ticks + 1 } else { 0 };
+                *ticks = if c == '`' && !*in_string {
+                    *ticks + 1
+                } else {
+                    0
+                };
                 // No JSON string spans lines, so one that lacks its end does not swallow the closer.
                 *in_string = c != '\n' && (*in_string != (c == '"' && !*escaped));
                 *escaped = *in_string && c == '\\' && !*escaped;
@@ -131,12 +151,18 @@ impl Scanner {
                     self.close();
                 }
             }
-            State::Text if self.held.is_empty() && (c != '`' || self.markdown.is_quoting()) => self.write(c),
+            State::Text if self.held.is_empty() && (c != '`' || self.markdown.is_quoting()) => {
+                self.write(c)
+            }
             State::Text => match opens(&self.held, c) {
                 None => self.held.push(c),
                 Some(true) => {
                     (self.held, self.markdown) = (c.into(), Markdown::default());
-                    self.state = State::Body { in_string: false, escaped: false, ticks: 0 };
+                    self.state = State::Body {
+                        in_string: false,
+                        escaped: false,
+                        ticks: 0,
+                    };
                 }
                 Some(false) => {
                     self.release();
@@ -155,7 +181,9 @@ impl Scanner {
     }
 
     fn release(&mut self) {
-        mem::take(&mut self.held).chars().for_each(|c| self.write(c));
+        mem::take(&mut self.held)
+            .chars()
+            .for_each(|c| self.write(c));
     }
 
     fn close(&mut self) {
@@ -168,8 +196,12 @@ impl Scanner {
             Ok(item) => call(&item).map(|call| vec![call]),
             Err(_) => None,
         };
-        let malformed = || Piece::Call { name: MALFORMED.into(), arguments: json!({ "block": body }).to_string() };
-        self.pieces.extend(calls.unwrap_or_else(|| vec![malformed()]));
+        let malformed = || Piece::Call {
+            name: MALFORMED.into(),
+            arguments: json!({ "block": body }).to_string(),
+        };
+        self.pieces
+            .extend(calls.unwrap_or_else(|| vec![malformed()]));
     }
 }
 
@@ -189,14 +221,20 @@ fn opens(held: &str, next: char) -> Option<bool> {
 }
 
 fn call(item: &Value) -> Option<Piece> {
-    let arguments = match ["arguments", "input", "parameters", "args"].iter().find_map(|key| item.get(key)) {
+    let arguments = match ["arguments", "input", "parameters", "args"]
+        .iter()
+        .find_map(|key| item.get(key))
+    {
         // Arguments beside the name would be lost.
         None if item.as_object()?.len() > 1 => return None,
         None | Some(Value::Null) => "{}".into(),
         Some(Value::String(text)) => text.clone(),
         Some(other) => other.to_string(),
     };
-    Some(Piece::Call { name: item["name"].non_empty()?, arguments })
+    Some(Piece::Call {
+        name: item["name"].non_empty()?,
+        arguments,
+    })
 }
 
 /// Follows ordinary code blocks and quotations, in which a fence is only being shown.
@@ -252,18 +290,29 @@ mod tests {
     /// The text of the deltas, with each call as `<name arguments>`.
     fn scan(deltas: &[&str]) -> String {
         let mut scanner = Scanner::default();
-        let pieces: Vec<_> = deltas.iter().flat_map(|delta| scanner.push(delta)).collect();
+        let pieces: Vec<_> = deltas
+            .iter()
+            .flat_map(|delta| scanner.push(delta))
+            .collect();
         let shown = |piece| match piece {
             Piece::Text(text) => text,
             Piece::Call { name, .. } if name == MALFORMED => "<malformed>".into(),
             Piece::Call { name, arguments } => format!("<{name} {arguments}>"),
         };
-        pieces.into_iter().chain(scanner.finish()).map(shown).collect()
+        pieces
+            .into_iter()
+            .chain(scanner.finish())
+            .map(shown)
+            .collect()
     }
 
     fn check(answer: &str, expected: &str) {
         for (at, _) in answer.char_indices() {
-            assert_eq!(scan(&[&answer[..at], &answer[at..]]), expected, "{answer:?} split at {at}");
+            assert_eq!(
+                scan(&[&answer[..at], &answer[at..]]),
+                expected,
+                "{answer:?} split at {at}"
+            );
         }
     }
 
@@ -290,8 +339,18 @@ mod tests {
 
     #[test]
     fn a_malformed_fence_becomes_a_call_for_dsh_to_reject() {
-        for body in ["", "[{\"name\":\"a", "[{\"name\":\"a\"},{}]", "7", "{\"name\":\"a\",\"path\":\"x\"}", "oops"] {
-            check(&format!("```dsh-tool\n{body}\n```\nAfter."), "<malformed>After.");
+        for body in [
+            "",
+            "[{\"name\":\"a",
+            "[{\"name\":\"a\"},{}]",
+            "7",
+            "{\"name\":\"a\",\"path\":\"x\"}",
+            "oops",
+        ] {
+            check(
+                &format!("```dsh-tool\n{body}\n```\nAfter."),
+                "<malformed>After.",
+            );
         }
     }
 
@@ -311,7 +370,10 @@ mod tests {
 
     #[test]
     fn text_is_given_out_at_once() {
-        assert_eq!(Scanner::default().push("a `b` c ``"), [Piece::Text("a `b` c ".into())]);
+        assert_eq!(
+            Scanner::default().push("a `b` c ``"),
+            [Piece::Text("a `b` c ".into())]
+        );
     }
 
     proptest! {

@@ -34,12 +34,16 @@ const SYNONYMS: [(&str, &str); 6] = [
 /// The host's tool and its arguments. `None` leaves the call as it is: it is already right, or DSH has no equivalent,
 /// or a required argument is missing, or an argument that matters has no place.
 pub fn bridge<'a>(name: &str, arguments: &str, tools: &'a [Tool]) -> Option<(&'a str, String)> {
-    let (_, host_name) = TOOLS.iter().find(|(native, _)| native.eq_ignore_ascii_case(name))?;
+    let (_, host_name) = TOOLS
+        .iter()
+        .find(|(native, _)| native.eq_ignore_ascii_case(name))?;
     let offered = |name: &str| tools.iter().find(|tool| tool.name == name);
     let target = offered(name).or_else(|| offered(host_name))?;
     let schema = target.schema();
     let properties = schema["properties"].as_object()?;
-    let Value::Object(given) = json::parse(arguments).ok()? else { return None };
+    let Value::Object(given) = json::parse(arguments).ok()? else {
+        return None;
+    };
     if target.name == name && given.keys().all(|key| properties.contains_key(key)) {
         return None;
     }
@@ -49,16 +53,28 @@ pub fn bridge<'a>(name: &str, arguments: &str, tools: &'a [Tool]) -> Option<(&'a
     for (key, value) in given.into_iter().filter(|(_, value)| !value.is_null()) {
         let key = plain(&key);
         // Only a shell counts its time-out in milliseconds.
-        let synonym = SYNONYMS.iter().find(|(from, _)| *from == key && (key != "timeout" || *host_name == "bash"));
+        let synonym = SYNONYMS
+            .iter()
+            .find(|(from, _)| *from == key && (key != "timeout" || *host_name == "bash"));
         match property(&key).or_else(|| property(synonym?.1)) {
-            Some((key, about)) if !mapped.contains_key(key) => drop(mapped.insert(key.clone(), fit(value, about)?)),
+            Some((key, about)) if !mapped.contains_key(key) => {
+                drop(mapped.insert(key.clone(), fit(value, about)?))
+            }
             None if changes_nothing(&key, &value) => {}
             _ => return None,
         }
     }
     let required = schema["required"].strings();
     if required.iter().any(|key| key == "description") && !mapped.contains_key("description") {
-        let summary: String = mapped.get("command")?.text().trim().lines().next()?.chars().take(120).collect();
+        let summary: String = mapped
+            .get("command")?
+            .text()
+            .trim()
+            .lines()
+            .next()?
+            .chars()
+            .take(120)
+            .collect();
         mapped.insert("description".into(), summary.into());
     }
     required
@@ -68,7 +84,10 @@ pub fn bridge<'a>(name: &str, arguments: &str, tools: &'a [Tool]) -> Option<(&'a
 }
 
 fn plain(key: &str) -> String {
-    key.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect()
+    key.chars()
+        .filter(char::is_ascii_alphanumeric)
+        .map(|c| c.to_ascii_lowercase())
+        .collect()
 }
 
 /// The value in the property's type, if that takes no guess.
@@ -103,31 +122,55 @@ mod tests {
     #[test]
     fn a_call_is_mapped_only_if_it_does_the_same() {
         let tool = |name: &str, required: &[&str], properties: &[(&str, &str)]| {
-            let properties: Map<_, _> =
-                properties.iter().map(|(key, kind)| ((*key).into(), json!({"type": kind}))).collect();
+            let properties: Map<_, _> = properties
+                .iter()
+                .map(|(key, kind)| ((*key).into(), json!({"type": kind})))
+                .collect();
             json!({"name": name, "parameters": {"properties": properties, "required": required}})
         };
-        let request = request(json!({"messages": [{"role": "user", "content": "hi"}], "tools": [
-            tool("bash", &["command", "description"], &[("command", "string"), ("description", "string"), ("timeoutMs", "number")]),
-            tool("read", &["file_path"], &[("file_path", "string"), ("limit", "number")]),
-            tool("grep", &["pattern"], &[("pattern", "string"), ("path", "string")]),
-            tool("web_fetch", &["url"], &[("url", "string"), ("timeoutMs", "number")]),
-            tool("web_search", &["queries"], &[("queries", "array")]),
-        ]}));
+        let request = request(
+            json!({"messages": [{"role": "user", "content": "hi"}], "tools": [
+                tool("bash", &["command", "description"], &[("command", "string"), ("description", "string"), ("timeoutMs", "number")]),
+                tool("read", &["file_path"], &[("file_path", "string"), ("limit", "number")]),
+                tool("grep", &["pattern"], &[("pattern", "string"), ("path", "string")]),
+                tool("web_fetch", &["url"], &[("url", "string"), ("timeoutMs", "number")]),
+                tool("web_search", &["queries"], &[("queries", "array")]),
+            ]}),
+        );
         for (name, arguments, expected) in [
             (
                 "shell",
                 r#"{"command":"ls\npwd","timeout":5}"#,
                 r#"bash {"command":"ls\npwd","timeoutMs":5,"description":"ls"}"#,
             ),
-            ("read", r#"{"path":"a","limit":3}"#, r#"read {"file_path":"a","limit":3}"#),
-            ("Read", r#"{"filePath":"a","offset":null}"#, r#"read {"file_path":"a"}"#),
-            ("webfetch", r#"{"url":"u","format":"markdown"}"#, r#"web_fetch {"url":"u"}"#),
-            ("websearch", r#"{"query":"q"}"#, r#"web_search {"queries":["q"]}"#),
+            (
+                "read",
+                r#"{"path":"a","limit":3}"#,
+                r#"read {"file_path":"a","limit":3}"#,
+            ),
+            (
+                "Read",
+                r#"{"filePath":"a","offset":null}"#,
+                r#"read {"file_path":"a"}"#,
+            ),
+            (
+                "webfetch",
+                r#"{"url":"u","format":"markdown"}"#,
+                r#"web_fetch {"url":"u"}"#,
+            ),
+            (
+                "websearch",
+                r#"{"query":"q"}"#,
+                r#"web_search {"queries":["q"]}"#,
+            ),
             ("read", r#"{"file_path":"a"}"#, ""),
             ("read", r#"{"path":"a","filePath":"b"}"#, ""),
             ("read", r#"{"path":7}"#, ""),
-            ("shell", r#"{"command":"rm -r x","workdir":"/elsewhere"}"#, ""),
+            (
+                "shell",
+                r#"{"command":"rm -r x","workdir":"/elsewhere"}"#,
+                "",
+            ),
             ("shell", r#"{"timeout":5}"#, ""),
             ("shell", "{oops", ""),
             ("grep", r#"{"pattern":"a","caseSensitive":false}"#, ""),
@@ -135,7 +178,8 @@ mod tests {
             ("write", r#"{"path":"a","content":""}"#, ""),
             ("execute", r#"{"code":"1"}"#, ""),
         ] {
-            let mapped = bridge(name, arguments, &request.tools).map(|(name, arguments)| format!("{name} {arguments}"));
+            let mapped = bridge(name, arguments, &request.tools)
+                .map(|(name, arguments)| format!("{name} {arguments}"));
             assert_eq!(mapped.unwrap_or_default(), expected, "{name} {arguments}");
         }
     }

@@ -24,18 +24,33 @@ pub enum Part<'a> {
 /// Reasoning is left out, as model APIs leave out reasoning that they did not sign. A history that grows renders to a
 /// text that grows, up to the closing lines, which keeps the vendor's prompt cache useful.
 pub fn render<'a>(messages: &'a [Arc<Message>], names: &NameRules) -> Vec<Part<'a>> {
-    let mut writer = Writer { parts: Vec::new(), text: format!("{INTRO}<{TAG}conversation>\n"), names };
+    let mut writer = Writer {
+        parts: Vec::new(),
+        text: format!("{INTRO}<{TAG}conversation>\n"),
+        names,
+    };
     for message in messages {
-        let role = if message.role == Role::User { "user" } else { "assistant" };
+        let role = if message.role == Role::User {
+            "user"
+        } else {
+            "assistant"
+        };
         writer.element(role, &[], |writer| writer.blocks(&message.blocks));
     }
-    writer.parts.push(Part::Text(format!("{}</{TAG}conversation>\n{OUTRO}", writer.text)));
+    writer.parts.push(Part::Text(format!(
+        "{}</{TAG}conversation>\n{OUTRO}",
+        writer.text
+    )));
     writer.parts
 }
 
 /// Tool results as the elements that [`render`] makes of them, for a model that has seen the calls.
 pub fn render_results(results: &[Block]) -> Vec<Part<'_>> {
-    let mut writer = Writer { parts: Vec::new(), text: String::new(), names: &NameRules::PLAIN };
+    let mut writer = Writer {
+        parts: Vec::new(),
+        text: String::new(),
+        names: &NameRules::PLAIN,
+    };
     writer.blocks(results);
     writer.parts.push(Part::Text(writer.text));
     writer.parts
@@ -44,7 +59,9 @@ pub fn render_results(results: &[Block]) -> Vec<Part<'_>> {
 /// Whether the messages need no envelope, being only the user's own text and images.
 pub fn is_plain(messages: &[Arc<Message>]) -> bool {
     let plain = |block: &Block| matches!(block, Block::Text(_) | Block::Image(_));
-    messages.iter().all(|message| message.role == Role::User && message.blocks.iter().all(plain))
+    messages
+        .iter()
+        .all(|message| message.role == Role::User && message.blocks.iter().all(plain))
 }
 
 struct Writer<'a, 'n> {
@@ -69,20 +86,30 @@ impl<'a> Writer<'a, '_> {
             match block {
                 Block::Text(text) => self.line(text),
                 Block::Reasoning(_) => {}
-                Block::Image(image) => {
-                    self.parts.extend([Part::Text(std::mem::take(&mut self.text)), Part::Image(image)])
-                }
+                Block::Image(image) => self.parts.extend([
+                    Part::Text(std::mem::take(&mut self.text)),
+                    Part::Image(image),
+                ]),
                 // Aliases hold no character that could end an attribute.
                 Block::ToolCall(call) => {
-                    let (id, name) = (NameRules::PLAIN.alias(&call.id), self.names.alias(&call.name));
-                    self.element("tool_call", &[("id", &id), ("name", &name)], |writer| writer.line(&call.arguments));
+                    let (id, name) = (
+                        NameRules::PLAIN.alias(&call.id),
+                        self.names.alias(&call.name),
+                    );
+                    self.element("tool_call", &[("id", &id), ("name", &name)], |writer| {
+                        writer.line(&call.arguments)
+                    });
                 }
                 Block::ToolResult(result) => {
-                    let (id, status) =
-                        (NameRules::PLAIN.alias(&result.call_id), if result.is_error { "error" } else { "ok" });
-                    self.element("tool_result", &[("id", &id), ("status", status)], |writer| {
-                        writer.blocks(&result.content)
-                    });
+                    let (id, status) = (
+                        NameRules::PLAIN.alias(&result.call_id),
+                        if result.is_error { "error" } else { "ok" },
+                    );
+                    self.element(
+                        "tool_result",
+                        &[("id", &id), ("status", status)],
+                        |writer| writer.blocks(&result.content),
+                    );
                 }
             }
         }
@@ -96,7 +123,9 @@ impl<'a> Writer<'a, '_> {
         self.text += pieces.next().unwrap_or_default();
         for piece in pieces {
             let name = piece.trim_start_matches(|c: char| c == '/' || c.is_whitespace());
-            let is_ours = name.get(..TAG.len()).is_some_and(|start| start.eq_ignore_ascii_case(TAG));
+            let is_ours = name
+                .get(..TAG.len())
+                .is_some_and(|start| start.eq_ignore_ascii_case(TAG));
             self.text += if is_ours { "&lt;" } else { "<" };
             self.text += piece;
         }
@@ -118,7 +147,9 @@ mod tests {
             {"role": "assistant", "content": [{"type": "tool-call", "id": text, "name": text, "arguments": text}]},
             {"role": "tool", "toolCallId": text, "content": text},
         ]}));
-        let [Part::Text(text)] = &render(&request.messages, &NameRules::PLAIN)[..] else { panic!("one text") };
+        let [Part::Text(text)] = &render(&request.messages, &NameRules::PLAIN)[..] else {
+            panic!("one text")
+        };
         text.clone()
     }
 

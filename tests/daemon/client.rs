@@ -34,7 +34,12 @@ impl Home {
 
     /// The fakes on PATH are shell scripts that run `before` first.
     pub fn wrapping(before: &str) -> Self {
-        let home = Self(tempfile::Builder::new().prefix("home 家 ").tempdir().unwrap());
+        let home = Self(
+            tempfile::Builder::new()
+                .prefix("home 家 ")
+                .tempdir()
+                .unwrap(),
+        );
         let fake = Path::new(BINARY).with_file_name("examples/fake-cli");
         assert!(fake.exists(), "run `cargo build --examples` first");
         fs::create_dir(home.path("bin")).unwrap();
@@ -65,7 +70,10 @@ impl Home {
             .arg("--stdio")
             .env_clear()
             .env("HOME", self.0.path())
-            .env("PATH", format!("{}:/usr/bin:/bin", self.path("bin").display()));
+            .env(
+                "PATH",
+                format!("{}:/usr/bin:/bin", self.path("bin").display()),
+            );
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
         command
     }
@@ -76,8 +84,10 @@ impl Home {
 
     /// All that daemons have started here, known by their working directory.
     pub fn processes(&self) -> Vec<u32> {
-        let here =
-            |pid: &u32| fs::read_link(format!("/proc/{pid}/cwd")).is_ok_and(|cwd| cwd.starts_with(self.0.path()));
+        let here = |pid: &u32| {
+            fs::read_link(format!("/proc/{pid}/cwd"))
+                .is_ok_and(|cwd| cwd.starts_with(self.0.path()))
+        };
         fs::read_dir("/proc")
             .unwrap()
             .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
@@ -94,7 +104,11 @@ impl Home {
         fn below(path: PathBuf) -> Vec<PathBuf> {
             path.read_dir().map_or_else(
                 |_| vec![path.clone()],
-                |entries| entries.flat_map(|entry| below(entry.unwrap().path())).collect(),
+                |entries| {
+                    entries
+                        .flat_map(|entry| below(entry.unwrap().path()))
+                        .collect()
+                },
             )
         }
         below(self.path(".cache"))
@@ -106,7 +120,10 @@ impl Home {
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let deadline = Instant::now() + Duration::from_secs(5);
     while !holds() {
-        assert!(Instant::now() < deadline, "after 5 s it is still not so that {what}");
+        assert!(
+            Instant::now() < deadline,
+            "after 5 s it is still not so that {what}"
+        );
         thread::sleep(Duration::from_millis(10));
     }
 }
@@ -133,9 +150,16 @@ pub struct Call {
 impl Daemon {
     pub fn start(mut command: Command, config: Value) -> Self {
         let mut child = command.spawn().unwrap();
-        let (output, inboxes) = (BufReader::new(child.stdout.take().unwrap()), Inboxes::default());
-        let daemon =
-            Self { input: Mutex::new(child.stdin.take()), child, inboxes: inboxes.clone(), last_id: AtomicU64::new(0) };
+        let (output, inboxes) = (
+            BufReader::new(child.stdout.take().unwrap()),
+            Inboxes::default(),
+        );
+        let daemon = Self {
+            input: Mutex::new(child.stdin.take()),
+            child,
+            inboxes: inboxes.clone(),
+            last_id: AtomicU64::new(0),
+        };
         thread::spawn(move || {
             for line in output.lines().map_while(Result::ok) {
                 let message: Value = serde_json::from_str(&line).unwrap();
@@ -150,7 +174,10 @@ impl Daemon {
             inboxes.lock().clear();
         });
         assert_eq!(
-            daemon.request("initialize", json!({"protocolVersion": 1, "config": config}))["result"]["protocolVersion"],
+            daemon.request(
+                "initialize",
+                json!({"protocolVersion": 1, "config": config})
+            )["result"]["protocolVersion"],
             1
         );
         daemon
@@ -166,7 +193,10 @@ impl Daemon {
 
     pub fn call(&self, method: &str, params: Value) -> Call {
         let id = self.last_id.fetch_add(1, Relaxed) + 1;
-        self.send_line(id, &json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params}).to_string())
+        self.send_line(
+            id,
+            &json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params}).to_string(),
+        )
     }
 
     pub fn request(&self, method: &str, params: Value) -> Value {
@@ -182,7 +212,12 @@ impl Daemon {
     }
 
     fn write(&self, line: &str) {
-        self.input.lock().as_mut().unwrap().write_all(format!("{line}\n").as_bytes()).unwrap();
+        self.input
+            .lock()
+            .as_mut()
+            .unwrap()
+            .write_all(format!("{line}\n").as_bytes())
+            .unwrap();
     }
 
     /// What the daemon sees when DSH is killed.
@@ -194,11 +229,22 @@ impl Daemon {
     /// A figure in KiB from /proc, such as `VmRSS`.
     pub fn memory(&self, field: &str) -> u64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
-        status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().nth(1)?.parse().ok()).unwrap()
+        status
+            .lines()
+            .find_map(|line| {
+                line.strip_prefix(field)?
+                    .split_whitespace()
+                    .nth(1)?
+                    .parse()
+                    .ok()
+            })
+            .unwrap()
     }
 
     pub fn descriptors(&self) -> usize {
-        fs::read_dir(format!("/proc/{}/fd", self.child.id())).unwrap().count()
+        fs::read_dir(format!("/proc/{}/fd", self.child.id()))
+            .unwrap()
+            .count()
     }
 }
 
@@ -211,6 +257,8 @@ impl Drop for Daemon {
 impl Call {
     #[track_caller]
     pub fn next(&self) -> Value {
-        self.inbox.recv_timeout(PATIENCE).expect("the daemon answers")
+        self.inbox
+            .recv_timeout(PATIENCE)
+            .expect("the daemon answers")
     }
 }

@@ -29,7 +29,8 @@ impl Conversation {
     }
 
     pub fn on(route: &str, id: &str) -> Self {
-        let tools = json!([{"name": "probe", "description": "Asks.", "parameters": {"type": "object"}}]);
+        let tools =
+            json!([{"name": "probe", "description": "Asks.", "parameters": {"type": "object"}}]);
         Self {
             request: json!({"provider": route, "model": "default", "reasoningEffort": "low", "sessionId": id, "system": "Be brief.", "tools": tools, "messages": []}),
         }
@@ -40,13 +41,18 @@ impl Conversation {
     }
 
     pub fn add(&mut self, role: &str, text: &str) {
-        self.messages().push(json!({"role": role, "content": [{"type": "text", "text": text}]}));
+        self.messages()
+            .push(json!({"role": role, "content": [{"type": "text", "text": text}]}));
     }
 
     /// Gives `text` as the result of each open call, or as a new prompt if there is none.
     pub fn tell(&mut self, text: &str) -> &mut Self {
         let last = self.messages().last().cloned().unwrap_or_default();
-        let calls: Vec<_> = last["content"].items().iter().filter(|block| block["type"] == "tool-call").collect();
+        let calls: Vec<_> = last["content"]
+            .items()
+            .iter()
+            .filter(|block| block["type"] == "tool-call")
+            .collect();
         if calls.is_empty() {
             self.add("user", text);
         }
@@ -79,17 +85,36 @@ impl Conversation {
 
     #[track_caller]
     pub fn accept(&mut self, answer: &Answer) {
-        assert!(["stop", "tool-calls"].contains(&answer.reason["kind"].text()), "{}", answer.reason);
-        assert_eq!(answer.text.split(' ').next().unwrap(), self.view().report(), "the model saw something else");
-        self.messages().push(json!({"role": "assistant", "content": answer.blocks}));
+        assert!(
+            ["stop", "tool-calls"].contains(&answer.reason["kind"].text()),
+            "{}",
+            answer.reason
+        );
+        assert_eq!(
+            answer.text.split(' ').next().unwrap(),
+            self.view().report(),
+            "the model saw something else"
+        );
+        self.messages()
+            .push(json!({"role": "assistant", "content": answer.blocks}));
     }
 
     fn view(&self) -> View {
         let field = |key: &str| self.request[key].text();
-        let tools = self.request["tools"].items().iter().map(|tool| tool["name"].text());
-        let mut view = View::new(field("model"), field("reasoningEffort"), field("system"), tools);
+        let tools = self.request["tools"]
+            .items()
+            .iter()
+            .map(|tool| tool["name"].text());
+        let mut view = View::new(
+            field("model"),
+            field("reasoningEffort"),
+            field("system"),
+            tools,
+        );
         for message in self.request["messages"].items() {
-            message["content"].as_str().inspect(|text| view.see(&["result", text]));
+            message["content"]
+                .as_str()
+                .inspect(|text| view.see(&["result", text]));
             for block in message["content"].items() {
                 match block["type"].text() {
                     "tool-call" => view.see(&["call", block["name"].text()]),
@@ -103,7 +128,13 @@ impl Conversation {
 
 impl Answer {
     pub fn new(call: Call) -> Self {
-        Self { call, text: String::new(), blocks: Vec::new(), reason: Value::Null, open: false }
+        Self {
+            call,
+            text: String::new(),
+            blocks: Vec::new(),
+            reason: Value::Null,
+            open: false,
+        }
     }
 
     /// Reads until the fake has named its process, or the stream is over.
@@ -118,12 +149,18 @@ impl Answer {
         while self.reason.is_null() {
             self.read();
         }
-        assert!(self.call.next().get("result").is_some(), "nothing but the response follows a finish");
+        assert!(
+            self.call.next().get("result").is_some(),
+            "nothing but the response follows a finish"
+        );
         self
     }
 
     pub fn pid(&self) -> u32 {
-        self.text.split(' ').find_map(|word| word.strip_prefix("pid=")?.parse().ok()).unwrap()
+        self.text
+            .split(' ')
+            .find_map(|word| word.strip_prefix("pid=")?.parse().ok())
+            .unwrap()
     }
 
     pub fn code(&self) -> &str {
@@ -135,7 +172,11 @@ impl Answer {
         assert_eq!(message["method"], "chunks", "{message}");
         for chunk in message["params"]["chunks"].items() {
             assert!(self.reason.is_null(), "a chunk after the finish");
-            assert!(chunk.get("index").is_none_or(|index| *index == self.blocks.len()));
+            assert!(
+                chunk
+                    .get("index")
+                    .is_none_or(|index| *index == self.blocks.len())
+            );
             match chunk["type"].text() {
                 "block-start" => assert!(!std::mem::replace(&mut self.open, true)),
                 "block-end" => {

@@ -17,15 +17,24 @@ fn nothing_outlives_a_killed_daemon_or_host_in_any_state() {
     std::thread::scope(|scope| {
         for sigkill in [true, false] {
             scope.spawn(move || {
-                let home = Home::wrapping(&format!("{STUBBORN}; [ -e \"$HOME/stuck\" ] && sleep 600"));
+                let home =
+                    Home::wrapping(&format!("{STUBBORN}; [ -e \"$HOME/stuck\" ] && sleep 600"));
                 let mut daemon = home.daemon(Value::Null);
                 Conversation::new("idle").tell("#deaf").step(&daemon);
-                Conversation::new("parked").tell("#calls=1 #deaf").step(&daemon);
-                Conversation::new("streaming").tell("#hang").start(&daemon).begun();
+                Conversation::new("parked")
+                    .tell("#calls=1 #deaf")
+                    .step(&daemon);
+                Conversation::new("streaming")
+                    .tell("#hang")
+                    .start(&daemon)
+                    .begun();
                 fs::write(home.path("stuck"), "").unwrap();
-                let starting: Vec<_> =
-                    ["1", "2", "3"].map(|id| Conversation::new(id).tell("#hang").start(&daemon)).into();
-                eventually("every request has begun", || daemon.status()["streaming"] == starting.len() + 1);
+                let starting: Vec<_> = ["1", "2", "3"]
+                    .map(|id| Conversation::new(id).tell("#hang").start(&daemon))
+                    .into();
+                eventually("every request has begun", || {
+                    daemon.status()["streaming"] == starting.len() + 1
+                });
                 let litter = home.path(".cache/dsh-llmd/run/0/claudeCode/litter");
                 fs::write(&litter, "").unwrap();
                 if sigkill {
@@ -70,7 +79,8 @@ fn a_cli_that_goes_silent_floods_stderr_or_stops_reading_times_out() {
     deaf.tell("#deaf").step(&daemon);
     let parked_on = parked.tell("#calls=1").step(&daemon).pid();
     let stalled = [
-        deaf.tell(&"more than a pipe holds ".repeat(100_000)).start(&daemon),
+        deaf.tell(&"more than a pipe holds ".repeat(100_000))
+            .start(&daemon),
         Conversation::new("silent").tell("#hang").start(&daemon),
         Conversation::new("flood").tell("#flood").start(&daemon),
     ];
@@ -86,13 +96,29 @@ fn a_cli_that_goes_silent_floods_stderr_or_stops_reading_times_out() {
 
 #[test]
 fn a_cli_that_dies_while_starting_gives_its_reason_and_is_not_started_in_a_loop() {
-    let home = Home::wrapping("echo start >>\"$HOME/starts\"; printf '\\033[31mlibfoo.so is missing\\n' >&2; exit 9");
+    let home = Home::wrapping(
+        "echo start >>\"$HOME/starts\"; printf '\\033[31mlibfoo.so is missing\\n' >&2; exit 9",
+    );
     let daemon = home.daemon(Value::Null);
     for _ in 0..20 {
-        let failure = Conversation::new("a").tell("hello").start(&daemon).finish().reason["failure"].to_string();
-        assert!(failure.contains("exit status: 9") && failure.contains("It said: libfoo.so is missing"), "{failure}");
+        let failure = Conversation::new("a")
+            .tell("hello")
+            .start(&daemon)
+            .finish()
+            .reason["failure"]
+            .to_string();
+        assert!(
+            failure.contains("exit status: 9") && failure.contains("It said: libfoo.so is missing"),
+            "{failure}"
+        );
     }
-    assert!(fs::read_to_string(home.path("starts")).unwrap().lines().count() < 8);
+    assert!(
+        fs::read_to_string(home.path("starts"))
+            .unwrap()
+            .lines()
+            .count()
+            < 8
+    );
 }
 
 #[test]
@@ -102,9 +128,19 @@ fn sloppy_output_reads_as_clean_output_does() {
     let daemon = home.daemon(json!({"claudeCode": sloppy, "codex": sloppy}));
     for route in ["claude-code", "codex"] {
         let mut chat = Conversation::on(route, route);
-        assert!(chat.tell("#calls=1 #say=中😀").step(&daemon).text.ends_with(" 中😀"));
+        assert!(
+            chat.tell("#calls=1 #say=中😀")
+                .step(&daemon)
+                .text
+                .ends_with(" 中😀")
+        );
         assert!(chat.tell("result").step(&daemon).reason["kind"] == "stop");
-        assert!(chat.tell("#say=LONE_SURROGATE").step(&daemon).text.ends_with(" \u{fffd}"));
+        assert!(
+            chat.tell("#say=LONE_SURROGATE")
+                .step(&daemon)
+                .text
+                .ends_with(" \u{fffd}")
+        );
     }
 }
 
@@ -141,19 +177,25 @@ fn the_cli_gets_proxy_settings_but_an_api_key_only_on_request() {
     for name in ["ANTHROPIC_API_KEY", "CLAUDECODE", "CLAUDE_CODE_MAX_RETRIES"] {
         assert!(!seen(Value::Null, name), "{name}");
     }
-    assert!(seen(json!({"claudeCode": {"useApiKey": true}}), "ANTHROPIC_API_KEY"));
+    assert!(seen(
+        json!({"claudeCode": {"useApiKey": true}}),
+        "ANTHROPIC_API_KEY"
+    ));
 }
 
 #[test]
 fn canaries_reach_no_log_cache_argv_or_error_and_files_are_private() {
     let home = Home::new();
-    let daemon = home.daemon(json!({"logLevel": "trace", "claudeCode": {"env": {"ANTHROPIC_AUTH_TOKEN": "CANARY"}}}));
+    let daemon = home.daemon(
+        json!({"logLevel": "trace", "claudeCode": {"env": {"ANTHROPIC_AUTH_TOKEN": "CANARY"}}}),
+    );
     let mut chat = Conversation::new("a");
     chat.request["system"] = "CANARY".into();
     chat.tell("CANARY #calls=1 #say=CANARY").step(&daemon);
     for pid in home.processes() {
         assert!(
-            !String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default()).contains("CANARY")
+            !String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default())
+                .contains("CANARY")
         );
     }
     let crashed = chat.tell("CANARY #crash").start(&daemon).finish();
@@ -161,10 +203,19 @@ fn canaries_reach_no_log_cache_argv_or_error_and_files_are_private() {
     let files = home.files();
     assert!(
         files.iter().any(|file| file.ends_with("dsh-llmd.log"))
-            && files.iter().any(|file| file.parent().unwrap().ends_with("models"))
+            && files
+                .iter()
+                .any(|file| file.parent().unwrap().ends_with("models"))
     );
     for file in files {
-        assert!(!fs::read_to_string(&file).unwrap().contains("CANARY"), "{file:?}");
-        assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600, "{file:?}");
+        assert!(
+            !fs::read_to_string(&file).unwrap().contains("CANARY"),
+            "{file:?}"
+        );
+        assert_eq!(
+            file.metadata().unwrap().permissions().mode() & 0o777,
+            0o600,
+            "{file:?}"
+        );
     }
 }

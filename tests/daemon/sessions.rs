@@ -11,7 +11,8 @@ use crate::{
 fn eviction_spares_the_streaming_and_prefers_the_idle_and_an_evicted_session_rebuilds() {
     let home = Home::new();
     let daemon = home.daemon(json!({"maxSessions": 3}));
-    let [mut streaming, mut parked, mut idle, mut new] = ["streaming", "parked", "idle", "new"].map(Conversation::new);
+    let [mut streaming, mut parked, mut idle, mut new] =
+        ["streaming", "parked", "idle", "new"].map(Conversation::new);
     let hanging = streaming.tell("#hang").start(&daemon).begun();
     let parked_on = parked.tell("#calls=2").step(&daemon).pid();
     let idle_on = idle.tell("hello").step(&daemon).pid();
@@ -30,7 +31,9 @@ fn idle_sessions_and_spares_expire_but_no_clock_runs_for_a_parked_one() {
     let [mut parked, mut idle] = ["parked", "idle"].map(Conversation::new);
     let parked_on = parked.tell("#calls=1").step(&daemon).pid();
     idle.tell("hello").step(&daemon);
-    eventually("only the parked CLI and its supervisor are left", || home.processes().len() == 2);
+    eventually("only the parked CLI and its supervisor are left", || {
+        home.processes().len() == 2
+    });
     assert_eq!(parked.tell("result").step(&daemon).pid(), parked_on);
     idle.tell("again").step(&daemon);
     assert_eq!(daemon.status()["rebuilt"]["Expired"], 1);
@@ -58,7 +61,9 @@ fn the_end_of_a_turn_releases_only_a_parked_session_and_the_end_of_a_session_any
     Conversation::new("parked").tell("#calls=1").step(&daemon);
     Conversation::new("idle").tell("hello").step(&daemon);
     let after = |notice: &str| {
-        ["parked", "idle"].iter().for_each(|id| daemon.notify(notice, json!({"sessionId": id})));
+        ["parked", "idle"]
+            .iter()
+            .for_each(|id| daemon.notify(notice, json!({"sessionId": id})));
         ["parked", "idle"].map(|state| daemon.status()[state].clone())
     };
     assert_eq!(after("turnEnded"), [0, 1]);
@@ -71,7 +76,10 @@ fn a_result_that_the_cli_would_cut_causes_a_rebuild() {
     let daemon = home.daemon(Value::Null);
     let mut chat = Conversation::new("a");
     chat.tell("#calls=1").step(&daemon);
-    chat.tell(&"long ".repeat(3000)).messages().last_mut().unwrap()["isError"] = true.into();
+    chat.tell(&"long ".repeat(3000))
+        .messages()
+        .last_mut()
+        .unwrap()["isError"] = true.into();
     chat.step(&daemon);
     assert_eq!(daemon.status()["rebuilt"]["Inexact"], 1);
 }

@@ -21,12 +21,18 @@ struct Claude {
 pub fn run(mut pipe: Pipe) {
     let mut claude = Claude::default();
     if let Some(file) = std::env::args().skip_while(|arg| arg != "--resume").nth(1) {
-        claude.resumed = std::fs::read_to_string(file).unwrap().lines().map(|row| row.parse().unwrap()).collect();
+        claude.resumed = std::fs::read_to_string(file)
+            .unwrap()
+            .lines()
+            .map(|row| row.parse().unwrap())
+            .collect();
     }
     while let Some(frame) = pipe.receive() {
         match frame["type"].text() {
             "control_request" => claude.control(&frame, &mut pipe),
-            "control_response" if frame["response"]["request_id"] == "hook" => claude.go_on(&mut pipe),
+            "control_response" if frame["response"]["request_id"] == "hook" => {
+                claude.go_on(&mut pipe)
+            }
             "control_response" => claude.take_result(&frame["response"], &mut pipe),
             "assistant" => claude.remember("assistant", &frame),
             _ => claude.turn(&frame, &mut pipe),
@@ -51,10 +57,19 @@ impl Claude {
                 json!({"models": [model("default"), model("other")], "account": {"tokenSource": "fake"}, "claude_code_version": "0.0.0"})
             }
             "apply_flag_settings" => {
-                let (settings, system) = (&request["settings"], self.greeting["systemPrompt"][0].text());
-                self.model.view =
-                    View::new(settings["model"].text(), settings["effortLevel"].text(), system, self.tools());
-                std::mem::take(&mut self.resumed).iter().for_each(|row| self.remember(row["type"].text(), row));
+                let (settings, system) = (
+                    &request["settings"],
+                    self.greeting["systemPrompt"][0].text(),
+                );
+                self.model.view = View::new(
+                    settings["model"].text(),
+                    settings["effortLevel"].text(),
+                    system,
+                    self.tools(),
+                );
+                std::mem::take(&mut self.resumed)
+                    .iter()
+                    .for_each(|row| self.remember(row["type"].text(), row));
                 Value::Null
             }
             _ => json!({"maxTokens": 123_000}),
@@ -67,9 +82,12 @@ impl Claude {
             match block["type"].text() {
                 "text" => self.model.hear(role, block["text"].text()),
                 "tool_use" => self.model.hear("call", block["name"].text()),
-                "tool_result" => {
-                    self.model.hear("result", block["content"].as_str().unwrap_or(block["content"][0]["text"].text()))
-                }
+                "tool_result" => self.model.hear(
+                    "result",
+                    block["content"]
+                        .as_str()
+                        .unwrap_or(block["content"][0]["text"].text()),
+                ),
                 _ => {}
             }
         }
@@ -77,10 +95,14 @@ impl Claude {
 
     fn take_result(&mut self, response: &Value, pipe: &mut Pipe) {
         let result = &response["response"]["mcp_response"]["result"];
-        let mut block =
-            json!({"type": "tool_result", "tool_use_id": response["request_id"], "content": result["content"]});
+        let mut block = json!({"type": "tool_result", "tool_use_id": response["request_id"], "content": result["content"]});
         if result["isError"] == true {
-            block["content"] = result["content"][0]["text"].text().chars().take(10_000).collect::<String>().into();
+            block["content"] = result["content"][0]["text"]
+                .text()
+                .chars()
+                .take(10_000)
+                .collect::<String>()
+                .into();
             block["is_error"] = true.into();
         }
         let echo = json!({"type": "user", "message": {"role": "user", "content": [block]}});
@@ -109,7 +131,9 @@ impl Claude {
         if frame["shouldQuery"] == false {
             return pipe.send(json!({"type": "result", "subtype": "success", "num_turns": 0}));
         }
-        pipe.send(json!({"type": "system", "subtype": "init", "tools": self.tools().collect::<Vec<_>>()}));
+        pipe.send(
+            json!({"type": "system", "subtype": "init", "tools": self.tools().collect::<Vec<_>>()}),
+        );
         self.respond(pipe);
     }
 
@@ -118,7 +142,9 @@ impl Claude {
         let event = |event: Value| json!({"type": "stream_event", "event": event});
         pipe.send(json!({"type": "system", "subtype": "status", "status": "requesting"}));
         pipe.send(event(json!({"type": "message_start", "message": {"model": "fake", "usage": {"input_tokens": 10}}})));
-        pipe.send(event(json!({"type": "content_block_start", "content_block": {"type": "text", "text": ""}})));
+        pipe.send(event(
+            json!({"type": "content_block_start", "content_block": {"type": "text", "text": ""}}),
+        ));
         for text in &answer.deltas {
             pipe.send(event(json!({"type": "content_block_delta", "delta": {"type": "text_delta", "text": text}})));
         }
@@ -132,7 +158,11 @@ impl Claude {
                 pipe.send(json!({"type": "control_request", "request_id": id, "request": {"subtype": "mcp_message", "message": call}}));
             }
             self.open_calls = answer.calls.len();
-            let stop_reason = if answer.calls.is_empty() { "end_turn" } else { "tool_use" };
+            let stop_reason = if answer.calls.is_empty() {
+                "end_turn"
+            } else {
+                "tool_use"
+            };
             pipe.send(event(
                 json!({"type": "message_delta", "delta": {"stop_reason": stop_reason}, "usage": {"output_tokens": 5}}),
             ));

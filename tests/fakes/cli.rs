@@ -24,7 +24,10 @@ impl Pipe {
         if !self.sloppy {
             return writeln!(self.output, "{line}").unwrap();
         }
-        for byte in format!("An update is available!\r\n[1, 2]\n\n{{\"type\":\"novel\"}}\n{line}\r\n").bytes() {
+        for byte in
+            format!("An update is available!\r\n[1, 2]\n\n{{\"type\":\"novel\"}}\n{line}\r\n")
+                .bytes()
+        {
             self.output.write_all(&[byte]).unwrap();
             self.flush();
         }
@@ -36,12 +39,19 @@ impl Pipe {
 
     pub fn receive(&mut self) -> Option<Value> {
         self.flush();
-        io::stdin().lock().lines().next().map(|line| serde_json::from_str(&line.unwrap()).unwrap())
+        io::stdin()
+            .lock()
+            .lines()
+            .next()
+            .map(|line| serde_json::from_str(&line.unwrap()).unwrap())
     }
 }
 
 fn main() {
-    let pipe = Pipe { output: BufWriter::new(io::stdout()), sloppy: std::env::var_os("FAKE_SLOPPY").is_some() };
+    let pipe = Pipe {
+        output: BufWriter::new(io::stdout()),
+        sloppy: std::env::var_os("FAKE_SLOPPY").is_some(),
+    };
     let has = |word: &str| std::env::args().any(|arg| arg == word);
     if has("debug") {
         println!("{}", codex::catalog());

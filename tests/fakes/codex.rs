@@ -23,7 +23,8 @@ struct Thread {
 
 pub fn catalog() -> Value {
     let levels = json!([{"effort": "low"}, {"effort": "high"}]);
-    let entry = |id| json!({"slug": id, "context_window": 123_000, "supported_reasoning_levels": levels});
+    let entry =
+        |id| json!({"slug": id, "context_window": 123_000, "supported_reasoning_levels": levels});
     json!({"models": [entry("default"), entry("other")]})
 }
 
@@ -45,7 +46,13 @@ pub fn run(mut pipe: Pipe) {
             "getAuthStatus" => json!({"requiresOpenaiAuth": false}),
             "model/list" => json!({"data": [{"model": "default"}, {"model": "other"}]}),
             "thread/start" => {
-                threads.insert(frame["id"].to_string(), Thread { setup: Some(params.clone()), ..Thread::default() });
+                threads.insert(
+                    frame["id"].to_string(),
+                    Thread {
+                        setup: Some(params.clone()),
+                        ..Thread::default()
+                    },
+                );
                 json!({"thread": {"id": frame["id"].to_string()}})
             }
             _ => json!({}),
@@ -60,7 +67,10 @@ pub fn run(mut pipe: Pipe) {
             }
             ("turn/start", Some(thread)) => {
                 if let Some(setup) = thread.setup.take() {
-                    let tools = setup["dynamicTools"].items().iter().map(|tool| tool["name"].text());
+                    let tools = setup["dynamicTools"]
+                        .items()
+                        .iter()
+                        .map(|tool| tool["name"].text());
                     thread.model.view = View::new(
                         setup["model"].text(),
                         params["effort"].text(),
@@ -80,24 +90,32 @@ pub fn run(mut pipe: Pipe) {
 impl Thread {
     /// Returns whether `reply` was the last result that this thread waited for.
     fn take_result(&mut self, reply: &Value) -> bool {
-        let Some((_, result)) = self.calls.iter_mut().find(|(id, _)| reply["id"] == *id) else { return false };
+        let Some((_, result)) = self.calls.iter_mut().find(|(id, _)| reply["id"] == *id) else {
+            return false;
+        };
         *result = Some(reply["result"]["contentItems"][0]["text"].text().into());
         self.calls.iter().all(|(_, result)| result.is_some())
     }
 
     fn respond(&mut self, id: &str, requests: &mut u64, pipe: &mut Pipe) {
-        self.calls.drain(..).for_each(|(_, result)| self.model.hear("result", &result.unwrap()));
+        self.calls
+            .drain(..)
+            .for_each(|(_, result)| self.model.hear("result", &result.unwrap()));
         for item in self.unread.drain(..) {
             match item["type"].text() {
                 "function_call" => self.model.hear("call", item["name"].text()),
                 "function_call_output" => self.model.hear("result", item["output"].text()),
-                _ => self.model.hear(item["role"].text(), item["content"][0]["text"].text()),
+                _ => self
+                    .model
+                    .hear(item["role"].text(), item["content"][0]["text"].text()),
             }
         }
         let answer = self.model.answer();
-        let notice =
-            |method: &str, key: &str, value: Value| json!({"method": method, "params": {"threadId": id, key: value}});
-        answer.deltas.iter().for_each(|delta| pipe.send(notice("item/agentMessage/delta", "delta", json!(delta))));
+        let notice = |method: &str, key: &str, value: Value| json!({"method": method, "params": {"threadId": id, key: value}});
+        answer
+            .deltas
+            .iter()
+            .for_each(|delta| pipe.send(notice("item/agentMessage/delta", "delta", json!(delta))));
         if answer.hangs {
             return;
         }
@@ -110,9 +128,17 @@ impl Thread {
             self.calls.push((*requests, None));
             *requests += 1;
         }
-        pipe.send(notice("rawResponse/completed", "usage", json!({"inputTokens": 10, "outputTokens": 5})));
+        pipe.send(notice(
+            "rawResponse/completed",
+            "usage",
+            json!({"inputTokens": 10, "outputTokens": 5}),
+        ));
         if answer.calls.is_empty() {
-            pipe.send(notice("turn/completed", "turn", json!({"status": "completed"})));
+            pipe.send(notice(
+                "turn/completed",
+                "turn",
+                json!({"status": "completed"}),
+            ));
         }
     }
 }

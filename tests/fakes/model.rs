@@ -39,13 +39,24 @@ impl Model {
         let count = |name| self.order(name).map_or(0, |count| count.parse().unwrap());
         let mut deltas = vec![self.view.report(), format!(" pid={}", process::id())];
         deltas.extend(self.order("say").map(|text| format!(" {text}")));
-        deltas.extend(self.order("env").map(|name| format!(" {:?}", std::env::var(name).ok())));
+        deltas.extend(
+            self.order("env")
+                .map(|name| format!(" {:?}", std::env::var(name).ok())),
+        );
         deltas.extend(std::iter::repeat_n(" ok".to_owned(), count("deltas")));
-        let calls: Vec<_> = (0..count("calls")).map(|at| format!("toolu_{}_{at}", &self.view.report()[5..])).collect();
-        let hangs = ["hang", "crash", "flood"].iter().any(|fault| self.order(fault).is_some());
+        let calls: Vec<_> = (0..count("calls"))
+            .map(|at| format!("toolu_{}_{at}", &self.view.report()[5..]))
+            .collect();
+        let hangs = ["hang", "crash", "flood"]
+            .iter()
+            .any(|fault| self.order(fault).is_some());
         self.view.see(&["assistant", &deltas.concat()]);
         calls.iter().for_each(|_| self.view.see(&["call", "probe"]));
-        Answer { deltas, calls, hangs }
+        Answer {
+            deltas,
+            calls,
+            hangs,
+        }
     }
 
     /// Called once the answer is out.

@@ -79,11 +79,20 @@ pub enum Fault {
 }
 
 pub fn read(line: &str, request_id: &str) -> Result<Output, Fault> {
-    let frame = serde_json::from_str(line).ok().filter(Value::is_object).ok_or(Fault::NoObject)?;
+    let frame = serde_json::from_str(line)
+        .ok()
+        .filter(Value::is_object)
+        .ok_or(Fault::NoObject)?;
     if frame["protocol"] != PROTOCOL {
         return Err(Fault::Protocol);
     }
-    let text = |pointer| frame.pointer(pointer).and_then(Value::as_str).map(str::to_owned).ok_or(Fault::Field(pointer));
+    let text = |pointer| {
+        frame
+            .pointer(pointer)
+            .and_then(Value::as_str)
+            .map(str::to_owned)
+            .ok_or(Fault::Field(pointer))
+    };
     let output = match frame["type"].text() {
         "model.event" => match text("/event/type")?.as_str() {
             _ if frame["event"]["message"].is_null() => Output::Progress,
@@ -94,21 +103,34 @@ pub fn read(line: &str, request_id: &str) -> Result<Output, Fault> {
         "tool.call" => Output::Call {
             id: text("/callId")?,
             name: text("/name")?,
-            arguments: frame.get("arguments").ok_or(Fault::Field("/arguments"))?.to_string(),
+            arguments: frame
+                .get("arguments")
+                .ok_or(Fault::Field("/arguments"))?
+                .to_string(),
         },
         "model.result" => match (text("/result/status")?, text("/result/output")?) {
             (status, output) if status == "completed" => Output::Completed(output),
             (status, _) => {
                 let error = frame["result"]["error"].non_empty();
-                Output::Failed { error: error.unwrap_or_else(|| format!("the run ended as {status:?}")), status }
+                Output::Failed {
+                    error: error.unwrap_or_else(|| format!("the run ended as {status:?}")),
+                    status,
+                }
             }
         },
-        "model.error" => Output::Failed { status: String::new(), error: text("/error")? },
+        "model.error" => Output::Failed {
+            status: String::new(),
+            error: text("/error")?,
+        },
         _ => return Err(Fault::Type),
     };
     // A bridge can fail before it has read the id.
     let may_omit = frame["type"] == "model.error" && frame["requestId"].is_null();
-    if may_omit || frame["requestId"] == request_id { Ok(output) } else { Err(Fault::RequestId) }
+    if may_omit || frame["requestId"] == request_id {
+        Ok(output)
+    } else {
+        Err(Fault::RequestId)
+    }
 }
 
 #[cfg(test)]
@@ -119,38 +141,86 @@ mod tests {
 
     fn frame(kind: &str, fields: Value) -> Value {
         let mut frame = envelope(kind, "r");
-        frame.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+        frame
+            .as_object_mut()
+            .unwrap()
+            .extend(fields.as_object().unwrap().clone());
         frame
     }
 
     fn valid() -> [Value; 4] {
         [
-            frame("model.event", json!({"event": {"type": "message.delta", "message": "a"}})),
-            frame("tool.call", json!({"callId": "c", "name": "read", "arguments": {"z": 1, "a": null}})),
-            frame("model.result", json!({"result": {"status": "failed", "output": "", "error": "no"}})),
+            frame(
+                "model.event",
+                json!({"event": {"type": "message.delta", "message": "a"}}),
+            ),
+            frame(
+                "tool.call",
+                json!({"callId": "c", "name": "read", "arguments": {"z": 1, "a": null}}),
+            ),
+            frame(
+                "model.result",
+                json!({"result": {"status": "failed", "output": "", "error": "no"}}),
+            ),
             frame("model.error", json!({"error": "no"})),
         ]
     }
 
     #[test]
     fn frames_are_read_strictly_but_may_be_extended() {
-        let failed = |status: &str, error: &str| Ok(Output::Failed { status: status.into(), error: error.into() });
-        let call = Output::Call { id: "c".into(), name: "read".into(), arguments: r#"{"z":1,"a":null}"#.into() };
+        let failed = |status: &str, error: &str| {
+            Ok(Output::Failed {
+                status: status.into(),
+                error: error.into(),
+            })
+        };
+        let call = Output::Call {
+            id: "c".into(),
+            name: "read".into(),
+            arguments: r#"{"z":1,"a":null}"#.into(),
+        };
         for (frame, expected) in [
             (valid()[1].clone(), Ok(call)),
-            (frame("model.event", json!({"event": {"type": "novel", "message": {}}, "x": 1})), Ok(Output::Progress)),
-            (frame("model.event", json!({"event": {"type": "message.delta"}})), Ok(Output::Progress)),
-            (frame("model.error", json!({"error": "no", "requestId": null})), failed("", "no")),
             (
-                frame("model.result", json!({"result": {"status": "cancelled", "output": "half"}})),
+                frame(
+                    "model.event",
+                    json!({"event": {"type": "novel", "message": {}}, "x": 1}),
+                ),
+                Ok(Output::Progress),
+            ),
+            (
+                frame("model.event", json!({"event": {"type": "message.delta"}})),
+                Ok(Output::Progress),
+            ),
+            (
+                frame("model.error", json!({"error": "no", "requestId": null})),
+                failed("", "no"),
+            ),
+            (
+                frame(
+                    "model.result",
+                    json!({"result": {"status": "cancelled", "output": "half"}}),
+                ),
                 failed("cancelled", "the run ended as \"cancelled\""),
             ),
             (json!([PROTOCOL]), Err(Fault::NoObject)),
-            (frame("model.error", json!({"error": "no", "protocol": "v2"})), Err(Fault::Protocol)),
+            (
+                frame("model.error", json!({"error": "no", "protocol": "v2"})),
+                Err(Fault::Protocol),
+            ),
             (frame("model.run", json!({})), Err(Fault::Type)),
-            (frame("model.error", json!({"error": "no", "requestId": "other"})), Err(Fault::RequestId)),
-            (frame("tool.call", json!({"callId": "c", "name": "read"})), Err(Fault::Field("/arguments"))),
-            (frame("model.result", json!({"result": {"status": "completed"}})), Err(Fault::Field("/result/output"))),
+            (
+                frame("model.error", json!({"error": "no", "requestId": "other"})),
+                Err(Fault::RequestId),
+            ),
+            (
+                frame("tool.call", json!({"callId": "c", "name": "read"})),
+                Err(Fault::Field("/arguments")),
+            ),
+            (
+                frame("model.result", json!({"result": {"status": "completed"}})),
+                Err(Fault::Field("/result/output")),
+            ),
         ] {
             assert_eq!(read(&frame.to_string(), "r"), expected, "{frame}");
         }

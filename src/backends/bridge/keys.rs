@@ -74,7 +74,11 @@ impl Keys {
     pub fn read(section: &Section) -> Result<Self, Failure> {
         let mut keys: Self = section.own()?;
         keys.cwd.take_if(|cwd| cwd.trim().is_empty());
-        if keys.command.as_ref().is_some_and(|command| command.trim().is_empty()) {
+        if keys
+            .command
+            .as_ref()
+            .is_some_and(|command| command.trim().is_empty())
+        {
             return Err(section.invalid("command", "expected a program's name or path"));
         }
         if keys.grace_ms <= 0.0 {
@@ -116,16 +120,22 @@ impl Row {
     }
 
     fn config_path(&self) -> Option<&str> {
-        self.config_path.as_deref().filter(|path| !path.trim().is_empty())
+        self.config_path
+            .as_deref()
+            .filter(|path| !path.trim().is_empty())
     }
 
     /// The CLI that runs this row in place of a bridge.
     fn cli(&self) -> Option<Cli> {
-        let Some(path) = self.config_path() else { return self.preset };
+        let Some(path) = self.config_path() else {
+            return self.preset;
+        };
         match Cli::of_old_preset(path) {
             Some(cli) => self.preset.or(Some(cli)),
             // A file that merely cannot be reached may still hold a sandbox that the user relies on.
-            None => self.preset.filter(|_| user_path(path).try_exists().is_ok_and(|exists| !exists)),
+            None => self
+                .preset
+                .filter(|_| user_path(path).try_exists().is_ok_and(|exists| !exists)),
         }
     }
 }
@@ -142,9 +152,14 @@ impl Cli {
     /// DSH's Models page saves the old package's default rows with the paths of that package's own files.
     fn of_old_preset(path: &str) -> Option<Self> {
         let mut parts = path.trim().rsplit(['/', '\\']);
-        let stem = parts.next()?.strip_suffix(".json")?.trim_end_matches(".windows");
+        let stem = parts
+            .next()?
+            .strip_suffix(".json")?
+            .trim_end_matches(".windows");
         let in_package = parts.take(2).eq(["presets", OLD_PACKAGE]);
-        [Self::Codex, Self::ClaudeCode].into_iter().find(|cli| in_package && cli.route() == stem)
+        [Self::Codex, Self::ClaudeCode]
+            .into_iter()
+            .find(|cli| in_package && cli.route() == stem)
     }
 }
 
@@ -164,23 +179,35 @@ mod tests {
         let root = tempfile::tempdir().unwrap();
         let file = |name: &str| {
             let path = root.path().join(name);
-            std::fs::create_dir_all(path.parent().unwrap()).and_then(|()| std::fs::write(&path, "{}")).unwrap();
+            std::fs::create_dir_all(path.parent().unwrap())
+                .and_then(|()| std::fs::write(&path, "{}"))
+                .unwrap();
             path
         };
         let (own, gone) = (file("presets/codex.json"), root.path().join("gone.json"));
         let old = file("node_modules/dsh-llm-agent-virtualization/presets/codex.json");
         let old_on_windows = r"C:\x\dsh-llm-agent-virtualization\presets\claude-code.windows.json";
         for (mut row, delegate) in [
-            (json!({"preset": "claude-code", "configPath": ""}), Some("claude-code")),
+            (
+                json!({"preset": "claude-code", "configPath": ""}),
+                Some("claude-code"),
+            ),
             (json!({"preset": "codex", "configPath": own}), None),
-            (json!({"preset": "codex", "configPath": gone}), Some("codex")),
+            (
+                json!({"preset": "codex", "configPath": gone}),
+                Some("codex"),
+            ),
             (json!({"configPath": gone}), None),
             (json!({"preset": "codex", "configPath": old}), Some("codex")),
             (json!({"configPath": old_on_windows}), Some("claude-code")),
         ] {
             row["id"] = "x".into();
             let keys = read(json!({ "models": [row] })).unwrap();
-            assert_eq!(keys.models[0].model().delegate.as_deref(), delegate, "{row}");
+            assert_eq!(
+                keys.models[0].model().delegate.as_deref(),
+                delegate,
+                "{row}"
+            );
         }
     }
 
@@ -192,14 +219,29 @@ mod tests {
             (json!({"graceMs": 0}), "graceMs"),
             (json!({"maxProtocolLineBytes": 0}), "maxProtocolLineBytes"),
             (json!({"models": [{"id": "x"}]}), "models[0]"),
-            (json!({"models": [{"id": "", "preset": "codex"}]}), "models[0]"),
+            (
+                json!({"models": [{"id": "", "preset": "codex"}]}),
+                "models[0]",
+            ),
             (json!({"models": [row, row]}), "models[1]"),
-            (json!({"models": [{"id": "x", "preset": "cursor"}]}), "models[0].preset"),
-            (json!({"models": [{"id": "x", "preset": "codex", "window": 1}]}), "models.0.window"),
+            (
+                json!({"models": [{"id": "x", "preset": "cursor"}]}),
+                "models[0].preset",
+            ),
+            (
+                json!({"models": [{"id": "x", "preset": "codex", "window": 1}]}),
+                "models.0.window",
+            ),
         ] {
             let message = read(block).err().unwrap().message;
-            assert!(message.contains(&format!("`config.agents.{key}`")), "{message}");
+            assert!(
+                message.contains(&format!("`config.agents.{key}`")),
+                "{message}"
+            );
         }
-        assert_eq!(read(json!({"graceMs": 1e300})).unwrap().grace(), Duration::MAX);
+        assert_eq!(
+            read(json!({"graceMs": 1e300})).unwrap().grace(),
+            Duration::MAX
+        );
     }
 }

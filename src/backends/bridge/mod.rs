@@ -23,10 +23,18 @@ const ROUTE: &str = "agent-virtualization";
 
 pub static BACKEND: Backend = Backend {
     section: "agents",
-    routes: &[Route { id: ROUTE, name: "Agent Virtualization" }],
+    routes: &[Route {
+        id: ROUTE,
+        name: "Agent Virtualization",
+    }],
     preset: include_str!("../../../presets/agent-virtualization.toml"),
     schema: Keys::json_schema,
-    build: |Context { launcher, .. }| Ok(Arc::new(Bridge { keys: Keys::read(&launcher.section)?, launcher })),
+    build: |Context { launcher, .. }| {
+        Ok(Arc::new(Bridge {
+            keys: Keys::read(&launcher.section)?,
+            launcher,
+        }))
+    },
 };
 
 struct Bridge {
@@ -45,11 +53,18 @@ impl Bridge {
             Failure::new(Code::CliNotFound, message)
         };
         match &self.keys.command {
-            Some(command) => self.launcher.search().named(command).ok_or_else(|| missing(command)),
-            None => self.launcher.locate().map_err(|failure| match failure.code {
-                Code::CliNotFound => missing(&self.launcher.preset.names.concat()),
-                _ => failure,
-            }),
+            Some(command) => self
+                .launcher
+                .search()
+                .named(command)
+                .ok_or_else(|| missing(command)),
+            None => self
+                .launcher
+                .locate()
+                .map_err(|failure| match failure.code {
+                    Code::CliNotFound => missing(&self.launcher.preset.names.concat()),
+                    _ => failure,
+                }),
         }
     }
 
@@ -59,10 +74,14 @@ impl Bridge {
             (Some(folder), _) if folder.is_dir() => Ok(folder.clone()),
             (Some(folder), _) => Err(Failure::new(
                 Code::InvalidRequest,
-                format!("The session's directory {folder:?} is gone. Restore it, or start a session in another."),
+                format!(
+                    "The session's directory {folder:?} is gone. Restore it, or start a session in another."
+                ),
             )),
-            (None, Some(folder)) => (std::path::absolute(user_path(folder)).ok().filter(|folder| folder.is_dir()))
-                .ok_or_else(|| section.invalid("cwd", &format!("{folder:?} is not a directory"))),
+            (None, Some(folder)) => (std::path::absolute(user_path(folder))
+                .ok()
+                .filter(|folder| folder.is_dir()))
+            .ok_or_else(|| section.invalid("cwd", &format!("{folder:?} is not a directory"))),
             (None, None) if request.tools.is_empty() => self.launcher.scratch.dir(section.name),
             (None, None) => Err(Failure::new(
                 Code::InvalidRequest,
@@ -102,7 +121,10 @@ impl LlmAdapter for Bridge {
             grace: Duration::ZERO,
             ..Launch::new(&preset.title, program, env, workspace)
         };
-        let launch = launch.args(&keys.args).args(&preset.args).args([user_path(step.model.extra.text())]);
+        let launch = launch
+            .args(&keys.args)
+            .args(&preset.args)
+            .args([user_path(step.model.extra.text())]);
         Ok(Box::new(Run::start(&launch, keys.grace(), &step.request)?))
     }
 
@@ -114,6 +136,9 @@ impl LlmAdapter for Bridge {
             self.program()?;
             "the bridge's own, which cannot be checked"
         };
-        Ok(Diagnosis { version: None, credential: Some(credential.into()) })
+        Ok(Diagnosis {
+            version: None,
+            credential: Some(credential.into()),
+        })
     }
 }

@@ -19,7 +19,8 @@ use crate::{
 /// How long a bridge has to exit when it has nothing left to cancel.
 const LAST_MOMENT: Duration = Duration::from_millis(500);
 const TIMED_OUT: &str = "timed_out";
-const LOGIN_REMEDY: &str = "Log in to the agent behind it. A key or token reaches a bridge only through `agents.env`.";
+const LOGIN_REMEDY: &str =
+    "Log in to the agent behind it. A key or token reaches a bridge only through `agents.env`.";
 
 pub struct Run {
     /// `None` only while this is being dropped.
@@ -39,7 +40,9 @@ pub struct Run {
 impl Run {
     pub fn start(launch: &Launch, grace: Duration, request: &Request) -> Result<Self, Failure> {
         let (process, id) = (launch.spawn()?, uuid::Uuid::new_v4().to_string());
-        process.input().send(&frames::run(&id, request, &launch.cwd))?;
+        process
+            .input()
+            .send(&frames::run(&id, request, &launch.cwd))?;
         Ok(Self {
             process: Some(process),
             title: launch.title.clone(),
@@ -53,7 +56,9 @@ impl Run {
     }
 
     fn process(&mut self) -> &mut Process {
-        self.process.as_mut().expect("only `drop` takes the process")
+        self.process
+            .as_mut()
+            .expect("only `drop` takes the process")
     }
 
     async fn next(&mut self) -> Result<Output, Failure> {
@@ -61,7 +66,10 @@ impl Run {
             Some(output) => output,
             None => self.read().await,
         };
-        self.over = matches!(output, Ok(Output::Completed(_) | Output::Failed { .. }) | Err(_));
+        self.over = matches!(
+            output,
+            Ok(Output::Completed(_) | Output::Failed { .. }) | Err(_)
+        );
         output
     }
 
@@ -69,7 +77,10 @@ impl Run {
         match self.process().line().await {
             Ok(Some(line)) => frames::read(&line, &self.id).map_err(|fault| {
                 let remedy = "Check that `agents.command` speaks model-provider/v1";
-                Failure::new(Code::Protocol, format!("{} wrote {fault}. {remedy}.", self.title))
+                Failure::new(
+                    Code::Protocol,
+                    format!("{} wrote {fault}. {remedy}.", self.title),
+                )
             }),
             Ok(None) => Err(self.process().ended().await),
             Err(mut failure) => {
@@ -89,7 +100,11 @@ impl Run {
                 Output::Reasoning(delta) => step.emit(Event::Reasoning(&delta)),
                 Output::Progress => step.alive(),
                 // Nothing marks the end of a batch, so a call that came with this one waits for the next step.
-                Output::Call { id, name, arguments } => {
+                Output::Call {
+                    id,
+                    name,
+                    arguments,
+                } => {
                     step.emit_call(&id, &name, &arguments);
                     self.call = id;
                     self.streamed.end_step();
@@ -101,7 +116,13 @@ impl Run {
                 }
                 Output::Failed { status, error } => {
                     let code = (status == TIMED_OUT).then_some(Code::Timeout);
-                    return Err(Failure::reported(&self.title, code, None, &error, LOGIN_REMEDY));
+                    return Err(Failure::reported(
+                        &self.title,
+                        code,
+                        None,
+                        &error,
+                        LOGIN_REMEDY,
+                    ));
                 }
             }
         }
@@ -123,18 +144,27 @@ impl Session for Run {
 
     async fn resume(&mut self, step: &Step, tail: &[Arc<Message>]) -> Result<(), Reason> {
         // No frame carries a user's words into a run.
-        let [message] = tail else { return Err(Reason::Inexact) };
-        let [Block::ToolResult(result)] = &message.blocks[..] else { return Err(Reason::Inexact) };
+        let [message] = tail else {
+            return Err(Reason::Inexact);
+        };
+        let [Block::ToolResult(result)] = &message.blocks[..] else {
+            return Err(Reason::Inexact);
+        };
         if self.process().has_exited() {
             return Err(Reason::Lost);
         }
         let frame = frames::tool_result(&self.id, &self.call, result);
-        self.process().input().send(&frame).map_err(|_| Reason::Lost)?;
+        self.process()
+            .input()
+            .send(&frame)
+            .map_err(|_| Reason::Lost)?;
         // A bridge's own clock runs on while a person approves a call, so the run may have ended in the meantime.
         let first = loop {
             match self.next().await {
                 Ok(Output::Progress) => step.alive(),
-                Ok(Output::Failed { status, .. }) if [TIMED_OUT, "cancelled"].contains(&&*status) => {
+                Ok(Output::Failed { status, .. })
+                    if [TIMED_OUT, "cancelled"].contains(&&*status) =>
+                {
                     return Err(Reason::Lost);
                 }
                 Err(failure) if failure.code == Code::Transport => return Err(Reason::Lost),
@@ -148,8 +178,14 @@ impl Session for Run {
 
 impl Drop for Run {
     fn drop(&mut self) {
-        let Some(mut process) = self.process.take() else { return };
-        let grace = if self.over { self.grace.min(LAST_MOMENT) } else { self.grace };
+        let Some(mut process) = self.process.take() else {
+            return;
+        };
+        let grace = if self.over {
+            self.grace.min(LAST_MOMENT)
+        } else {
+            self.grace
+        };
         if !self.over {
             let _ = process.input().send(&frames::cancel(&self.id));
         }

@@ -30,8 +30,14 @@ impl Streamed {
     pub fn missing<'a>(&self, output: &'a str) -> Cow<'a, str> {
         let latest = &self.all[self.latest..];
         // A new answer may well begin with the words of an earlier step.
-        let after_latest = || after(output, latest).filter(|rest| self.current || rest.trim().is_empty());
-        let same_end = || visible(output).rev().zip(visible(latest).rev()).all(|(a, b)| a == b);
+        let after_latest =
+            || after(output, latest).filter(|rest| self.current || rest.trim().is_empty());
+        let same_end = || {
+            visible(output)
+                .rev()
+                .zip(visible(latest).rev())
+                .all(|(a, b)| a == b)
+        };
         match after(output, &self.all).or_else(after_latest) {
             Some(rest) if rest.trim().is_empty() => "".into(),
             Some(rest) => rest.into(),
@@ -48,7 +54,8 @@ fn visible(text: &str) -> impl DoubleEndedIterator<Item = char> {
 
 /// What follows `start` in `text`, if `text` begins with it.
 fn after<'a>(text: &'a str, start: &str) -> Option<&'a str> {
-    text.strip_prefix(start).or_else(|| visible(start).try_fold(text, |rest, c| rest.trim_start().strip_prefix(c)))
+    text.strip_prefix(start)
+        .or_else(|| visible(start).try_fold(text, |rest, c| rest.trim_start().strip_prefix(c)))
 }
 
 #[cfg(test)]
@@ -78,7 +85,11 @@ mod tests {
             (&["One.", "Two.", ""], "Two.", ""),
             (&["One.", "Done", ""], "Done at last.", "Done at last."),
             (&["Thinking aloud. The answer.\n"], "The answer.", ""),
-            (&["", "The answer."], "Unstreamed narration. The answer.", ""),
+            (
+                &["", "The answer."],
+                "Unstreamed narration. The answer.",
+                "",
+            ),
             (&["A long answer."], "A long", ""),
             (&["Streamed."], "", ""),
             (&["Working on it."], "42", "\n\n42"),

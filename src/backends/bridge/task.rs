@@ -42,9 +42,20 @@ fn write(text: &mut String, blocks: &[Block]) {
             Block::Text(words) => text.push_str(words),
             Block::Reasoning(words) => text.extend(["[reasoning]\n", words]),
             Block::Image(image) => text.extend(["[image attachment ", &image.attachment_id, "]"]),
-            Block::ToolCall(call) => text.extend(["[tool call ", &call.name, " id=", &call.id, "]\n", &call.arguments]),
+            Block::ToolCall(call) => text.extend([
+                "[tool call ",
+                &call.name,
+                " id=",
+                &call.id,
+                "]\n",
+                &call.arguments,
+            ]),
             Block::ToolResult(result) => {
-                text.extend(["[tool result id=", &result.call_id, if result.is_error { " error]\n" } else { "]\n" }]);
+                text.extend([
+                    "[tool result id=",
+                    &result.call_id,
+                    if result.is_error { " error]\n" } else { "]\n" },
+                ]);
                 write(text, &result.content);
             }
         }
@@ -60,7 +71,8 @@ mod tests {
 
     #[test]
     fn a_newer_hosts_messages_get_the_same_layout() {
-        let image = json!({"type": "image", "data": "AA==", "attachment": {"attachmentId": "sha256:1"}});
+        let image =
+            json!({"type": "image", "data": "AA==", "attachment": {"attachmentId": "sha256:1"}});
         let request = request(json!({"messages": [
             {"id": "0", "role": "system", "content": "Be brief."},
             {"id": "1", "role": "assistant", "content": [{"type": "tool-call", "id": "c", "name": "see", "arguments": "{}"}]},

@@ -14,8 +14,11 @@ const AGENT_EFFORTS: [&str; 2] = ["ultra", "persistent"];
 
 /// The entries in the output of `codex debug models`, at least one.
 pub fn parse(output: &str) -> Result<Value, Failure> {
-    let json =
-        output.find('{').and_then(|start| serde_json::Deserializer::from_str(&output[start..]).into_iter().next());
+    let json = output.find('{').and_then(|start| {
+        serde_json::Deserializer::from_str(&output[start..])
+            .into_iter()
+            .next()
+    });
     let catalog: Option<Value> = json.and_then(Result::ok);
     let entries = catalog.and_then(|mut catalog| catalog.get_mut("models").map(Value::take));
     entries.filter(|entries| entries[0].is_object()).ok_or_else(|| {
@@ -55,21 +58,34 @@ pub fn patched(entry: &Value) -> String {
 
 /// The patched catalog that was kept with a listed model, unless Codex has been replaced since.
 pub fn stored<'a>(model: &'a Model, fingerprint: &str) -> Option<&'a str> {
-    model.extra["catalog"].as_str().filter(|_| model.extra["of"] == fingerprint)
+    model.extra["catalog"]
+        .as_str()
+        .filter(|_| model.extra["of"] == fingerprint)
 }
 
 /// The models of `model/list`, and the one in the user's config, which is then the default.
-pub fn models(listed: &[Value], entries: &Value, settings: &Settings, fingerprint: &str) -> Vec<Model> {
+pub fn models(
+    listed: &[Value],
+    entries: &Value,
+    settings: &Settings,
+    fingerprint: &str,
+) -> Vec<Model> {
     let mut ids: Vec<_> = listed.iter().map(|model| model["model"].text()).collect();
     let configured = settings.model.as_deref();
     if let Some(id) = configured.filter(|id| !ids.contains(id)) {
         ids.insert(0, id);
     }
-    let default = configured.or_else(|| listed.iter().find(|model| model["isDefault"] == true)?["model"].as_str());
+    let default = configured
+        .or_else(|| listed.iter().find(|model| model["isDefault"] == true)?["model"].as_str());
     let model = |id: &str| {
         let entry = entry(entries, id);
-        let levels = entry["supported_reasoning_levels"].items().iter().filter_map(|level| level["effort"].non_empty());
-        let efforts: Vec<_> = levels.filter(|effort| !AGENT_EFFORTS.contains(&effort.as_str())).collect();
+        let levels = entry["supported_reasoning_levels"]
+            .items()
+            .iter()
+            .filter_map(|level| level["effort"].non_empty());
+        let efforts: Vec<_> = levels
+            .filter(|effort| !AGENT_EFFORTS.contains(&effort.as_str()))
+            .collect();
         let widest = entry["max_context_window"].as_u64().unwrap_or(u64::MAX);
         Model {
             route: ROUTE.into(),
@@ -80,9 +96,14 @@ pub fn models(listed: &[Value], entries: &Value, settings: &Settings, fingerprin
                 .context_window
                 .map(|window| window.min(widest))
                 .or(entry["context_window"].as_u64()),
-            images: entry["input_modalities"].items().iter().any(|kind| kind == "image"),
-            default_effort: (entry["default_reasoning_level"].non_empty().filter(|effort| efforts.contains(effort)))
-                .or(efforts.last().cloned()),
+            images: entry["input_modalities"]
+                .items()
+                .iter()
+                .any(|kind| kind == "image"),
+            default_effort: (entry["default_reasoning_level"]
+                .non_empty()
+                .filter(|effort| efforts.contains(effort)))
+            .or(efforts.last().cloned()),
             efforts,
             is_default: default == Some(id),
             extra: json!({ "of": fingerprint, "catalog": patched(&entry) }),
@@ -93,8 +114,13 @@ pub fn models(listed: &[Value], entries: &Value, settings: &Settings, fingerprin
 }
 
 fn merged(entry: &Value, patch: Value) -> Value {
-    let fields = [entry, &patch].into_iter().filter_map(Value::as_object).flatten();
-    fields.map(|(key, value)| (key.clone(), value.clone())).collect()
+    let fields = [entry, &patch]
+        .into_iter()
+        .filter_map(Value::as_object)
+        .flatten();
+    fields
+        .map(|(key, value)| (key.clone(), value.clone()))
+        .collect()
 }
 
 #[cfg(test)]
@@ -107,14 +133,22 @@ mod tests {
 
     fn list(config: Value) -> Vec<Model> {
         let settings = Settings::read(&config, &Value::Null, false);
-        models(&[json!({"model": "a", "isDefault": true})], &parse(OUTPUT).unwrap(), &settings, "v1")
+        models(
+            &[json!({"model": "a", "isDefault": true})],
+            &parse(OUTPUT).unwrap(),
+            &settings,
+            "v1",
+        )
     }
 
     #[test]
     fn a_model_has_its_true_window_and_a_patch_that_an_upgrade_voids() {
         let model = &list(json!({}))[0];
         assert_eq!((model.context_window, model.is_default), (Some(200), true));
-        assert_eq!((model.efforts.join(","), model.default_effort.as_deref()), ("low".into(), Some("low")));
+        assert_eq!(
+            (model.efforts.join(","), model.default_effort.as_deref()),
+            ("low".into(), Some("low"))
+        );
         let entry = &parse(stored(model, "v1").unwrap()).unwrap()[0];
         assert_eq!(
             json!([entry["tool_mode"], entry["context_window"], entry["novel"]]),
@@ -126,12 +160,19 @@ mod tests {
     #[test]
     fn the_configured_model_is_listed_as_the_default() {
         let models = list(json!({"model": "local", "model_context_window": 900}));
-        let brief: Vec<_> = models.iter().map(|model| (&*model.id, model.is_default, model.context_window)).collect();
+        let brief: Vec<_> = models
+            .iter()
+            .map(|model| (&*model.id, model.is_default, model.context_window))
+            .collect();
         assert_eq!(brief, [("local", true, Some(900)), ("a", false, Some(800))]);
     }
 
     #[test]
     fn other_output_is_no_catalog() {
-        assert!(["", "{", "{}", r#"{"models": []}"#, r#"{"models": [1]}"#].iter().all(|output| parse(output).is_err()));
+        assert!(
+            ["", "{", "{}", r#"{"models": []}"#, r#"{"models": [1]}"#]
+                .iter()
+                .all(|output| parse(output).is_err())
+        );
     }
 }

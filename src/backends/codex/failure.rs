@@ -45,18 +45,28 @@ fn classify(info: &Value, text: &str) -> (Option<Code>, Option<u64>) {
         ("usageLimitExceeded" | "sessionBudgetExceeded", _) => Code::Quota,
         _ if name.ends_with("SpendLimitExceeded") => Code::Quota,
         ("rateLimitExceeded", _) => Code::RateLimit,
-        ("serverOverloaded" | "internalServerError" | "flexUnavailable" | "policyCapacityUnavailable", _) => {
-            Code::Server
-        }
+        (
+            "serverOverloaded"
+            | "internalServerError"
+            | "flexUnavailable"
+            | "policyCapacityUnavailable",
+            _,
+        ) => Code::Server,
         ("unauthorized", _) => Code::MissingCredential,
         ("modelNotFound", _) => Code::UnknownModel,
-        ("cyberPolicy" | "bioPolicy" | "misalignmentPolicyViolation" | "inferenceHookDenied", _) => Code::Provider,
+        (
+            "cyberPolicy" | "bioPolicy" | "misalignmentPolicyViolation" | "inferenceHookDenied",
+            _,
+        ) => Code::Provider,
         (_, Some(401 | 429)) => return (None, status),
         // A proxy may refuse the upgrade with any status. The next attempt goes over HTTP.
         _ if text.contains("url: ws") => Code::Transport,
-        ("httpConnectionFailed" | "responseStreamConnectionFailed" | "responseStreamDisconnected", None) => {
-            Code::Transport
-        }
+        (
+            "httpConnectionFailed"
+            | "responseStreamConnectionFailed"
+            | "responseStreamDisconnected",
+            None,
+        ) => Code::Transport,
         _ if text.starts_with("Missing environment variable") => Code::MissingCredential,
         _ => return (None, status),
     };
@@ -84,17 +94,41 @@ mod tests {
             json!({"message": "Reconnecting... 2/5", "codexErrorInfo": info, "additionalDetails": details})
         };
         vec![
-            (retry(Some(403), "unexpected status 403 Forbidden, url: wss://host/v1/responses"), Code::Transport),
             (
-                retry(Some(401), "unexpected status 401 Unauthorized, url: wss://host/v1/responses"),
+                retry(
+                    Some(403),
+                    "unexpected status 403 Forbidden, url: wss://host/v1/responses",
+                ),
+                Code::Transport,
+            ),
+            (
+                retry(
+                    Some(401),
+                    "unexpected status 401 Unauthorized, url: wss://host/v1/responses",
+                ),
                 Code::MissingCredential,
             ),
-            (retry(Some(502), "unexpected status 502, url: https://host/v1/responses"), Code::Server),
+            (
+                retry(
+                    Some(502),
+                    "unexpected status 502, url: https://host/v1/responses",
+                ),
+                Code::Server,
+            ),
             (retry(None, "IO error"), Code::Transport),
             (plain("projectSpendLimitExceeded", "No more"), Code::Quota),
-            (plain("cyberPolicy", "This connection was flagged"), Code::Provider),
-            (plain("other", "Missing environment variable: `MY_KEY`."), Code::MissingCredential),
-            (plain("other", "stream disconnected before completion"), Code::Transport),
+            (
+                plain("cyberPolicy", "This connection was flagged"),
+                Code::Provider,
+            ),
+            (
+                plain("other", "Missing environment variable: `MY_KEY`."),
+                Code::MissingCredential,
+            ),
+            (
+                plain("other", "stream disconnected before completion"),
+                Code::Transport,
+            ),
             (Value::Null, Code::Provider),
         ]
     }

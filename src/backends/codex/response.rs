@@ -47,7 +47,10 @@ impl Response {
 
     /// `in_turn` is whether this response follows tool results, and so starts no turn.
     pub fn new(in_turn: bool) -> Self {
-        Self { started: in_turn, ..Self::default() }
+        Self {
+            started: in_turn,
+            ..Self::default()
+        }
     }
 
     pub fn read(&mut self, frame: &Value, step: &Step) -> Result<Progress, Failure> {
@@ -62,7 +65,9 @@ impl Response {
             }
             "turn/started" => self.started = true,
             "item/started" => self.check_start(item)?,
-            "rawResponseItem/completed" if item["type"] == "additional_tools" => check_tools(item, step)?,
+            "rawResponseItem/completed" if item["type"] == "additional_tools" => {
+                check_tools(item, step)?
+            }
             "rawResponseItem/completed" if self.started => self.end_item(item, step),
             "rawResponse/completed" => {
                 // Text with no item around it is not in Codex's history.
@@ -77,7 +82,10 @@ impl Response {
                 });
             }
             "turn/completed" => {
-                return Ok(Progress::Failed { error: params["turn"]["error"].clone(), will_retry: false });
+                return Ok(Progress::Failed {
+                    error: params["turn"]["error"].clone(),
+                    will_retry: false,
+                });
             }
             _ => {}
         }
@@ -100,7 +108,11 @@ impl Response {
     }
 
     fn reason(&mut self, part: u64, text: &str, step: &Step) {
-        if self.reasoning_part.replace(part).is_some_and(|last| last != part) {
+        if self
+            .reasoning_part
+            .replace(part)
+            .is_some_and(|last| last != part)
+        {
             step.emit(Event::Reasoning("\n\n"));
         }
         step.emit(Event::Reasoning(text));
@@ -111,7 +123,11 @@ impl Response {
             "message" if item["role"] == "assistant" => self.end_message(item, step),
             "reasoning" => self.end_reasoning(item, step),
             "function_call" => {
-                let (id, name, arguments) = (item["call_id"].text(), item["name"].text(), item["arguments"].text());
+                let (id, name, arguments) = (
+                    item["call_id"].text(),
+                    item["name"].text(),
+                    item["arguments"].text(),
+                );
                 step.emit_call(id, name, arguments);
                 let reaches_us = step.offers(name)
                     && matches!(item["namespace"].text(), "" | "functions")
@@ -122,11 +138,16 @@ impl Response {
             }
             // A model that is used to Codex's own tools may call one. DSH tells it that there is none.
             "custom_tool_call" => {
-                step.emit_call(item["call_id"].text(), item["name"].text(), item["input"].text());
+                step.emit_call(
+                    item["call_id"].text(),
+                    item["name"].text(),
+                    item["input"].text(),
+                );
                 self.diverged = true;
             }
             "function_call_output" if self.result_ids.len() < MAX_RESULTS => {
-                self.result_ids.insert(item["call_id"].text().into(), item["id"].text().into());
+                self.result_ids
+                    .insert(item["call_id"].text().into(), item["id"].text().into());
             }
             "message" | "configuration_update" => {}
             _ => self.diverged = true,
@@ -134,7 +155,11 @@ impl Response {
     }
 
     fn end_message(&mut self, item: &Value, step: &Step) {
-        let whole: String = item["content"].items().iter().map(|part| part["text"].text()).collect();
+        let whole: String = item["content"]
+            .items()
+            .iter()
+            .map(|part| part["text"].text())
+            .collect();
         let streamed = std::mem::take(&mut self.text);
         match whole.strip_prefix(&streamed) {
             Some(rest) => step.emit(Event::Text(rest)),
@@ -164,23 +189,37 @@ impl Response {
                 "encrypted_content": item["encrypted_content"],
             });
             self.kept_bytes += kept.to_string().len();
-            self.items.extend((self.kept_bytes <= MAX_ANSWER_BYTES).then_some(kept));
+            self.items
+                .extend((self.kept_bytes <= MAX_ANSWER_BYTES).then_some(kept));
         }
     }
 
     fn keep(&mut self, item: &Value) {
-        let fields = ["type"].into_iter().chain(Self::KEPT_FIELDS).filter(|key| item[key].is_string());
-        self.items.push(fields.map(|key| (key, item[key].clone())).collect());
+        let fields = ["type"]
+            .into_iter()
+            .chain(Self::KEPT_FIELDS)
+            .filter(|key| item[key].is_string());
+        self.items
+            .push(fields.map(|key| (key, item[key].clone())).collect());
     }
 }
 
 /// Where Codex shows the tools that it offers, they must be the host's.
 fn check_tools(item: &Value, step: &Step) -> Result<(), Failure> {
-    let mut offered = item["tools"].items().iter().flat_map(|tool| match tool["tools"].as_array() {
-        Some(in_namespace) => in_namespace.as_slice(),
-        None => std::slice::from_ref(tool),
-    });
-    let ours: HashSet<_> = step.request.tools.iter().map(|tool| step.alias(&tool.name)).collect();
+    let mut offered =
+        item["tools"]
+            .items()
+            .iter()
+            .flat_map(|tool| match tool["tools"].as_array() {
+                Some(in_namespace) => in_namespace.as_slice(),
+                None => std::slice::from_ref(tool),
+            });
+    let ours: HashSet<_> = step
+        .request
+        .tools
+        .iter()
+        .map(|tool| step.alias(&tool.name))
+        .collect();
     offered.find(|tool| !ours.contains(tool["name"].text())).map_or(Ok(()), |tool| {
         let name = Failure::quote(tool["name"].as_str().unwrap_or(tool["type"].text()));
         let remedy =
@@ -191,9 +230,15 @@ fn check_tools(item: &Value, step: &Step) -> Result<(), Failure> {
 
 /// Codex's input count includes the cached tokens.
 fn usage(counts: &Value) -> Usage {
-    let (read, written) = (counts["cachedInputTokens"].count(), counts["cacheWriteInputTokens"].count());
+    let (read, written) = (
+        counts["cachedInputTokens"].count(),
+        counts["cacheWriteInputTokens"].count(),
+    );
     Usage {
-        input_tokens: counts["inputTokens"].count().saturating_sub(read).saturating_sub(written),
+        input_tokens: counts["inputTokens"]
+            .count()
+            .saturating_sub(read)
+            .saturating_sub(written),
         output_tokens: counts["outputTokens"].count(),
         cache_read_tokens: read,
         cache_write_tokens: written,
@@ -238,10 +283,15 @@ mod tests {
 
     fn turn() -> Vec<Value> {
         let summary = |part: u64, text: &str| {
-            frame("item/reasoning/summaryTextDelta", json!({"summaryIndex": part, "delta": text}))
+            frame(
+                "item/reasoning/summaryTextDelta",
+                json!({"summaryIndex": part, "delta": text}),
+            )
         };
         vec![
-            raw(json!({"type": "additional_tools", "tools": [{"type": "namespace", "tools": [{"name": "read"}]}]})),
+            raw(
+                json!({"type": "additional_tools", "tools": [{"type": "namespace", "tools": [{"name": "read"}]}]}),
+            ),
             message("An echo of the history."),
             frame("turn/started", json!({})),
             summary(0, "One."),
@@ -261,11 +311,17 @@ mod tests {
 
     /// The last outcome, whether the thread has diverged, and DSH's side of the answer.
     fn read(frames: &[Value], in_turn: bool) -> (Result<Progress, Failure>, bool, Message, Usage) {
-        let host = json!({"tools": [{"name": "read"}], "messages": [{"role": "user", "content": "hi"}]});
-        let step = Step { request: Arc::new(testing::request(host)), ..testing::step() };
+        let host =
+            json!({"tools": [{"name": "read"}], "messages": [{"role": "user", "content": "hi"}]});
+        let step = Step {
+            request: Arc::new(testing::request(host)),
+            ..testing::step()
+        };
         let mut response = Response::new(in_turn);
         let mut outcomes = frames.iter().map(|frame| response.read(frame, &step));
-        let outcome = outcomes.find(|outcome| *outcome != Ok(Progress::More)).unwrap_or(Ok(Progress::More));
+        let outcome = outcomes
+            .find(|outcome| *outcome != Ok(Progress::More))
+            .unwrap_or(Ok(Progress::More));
         let diverged = response.diverged;
         step.emit(Event::Replay(items::replay_state(response, &step)));
         let (_, answer, usage) = step.sink.finish(Ok(false));
@@ -275,9 +331,25 @@ mod tests {
     #[test]
     fn text_appears_once_and_echoes_never() {
         let (outcome, diverged, answer, usage) = read(&turn(), false);
-        assert_eq!((outcome, diverged, answer.calls().count()), (Ok(Progress::Complete), false, 1));
-        assert_eq!(answer.blocks[..2], [Block::Reasoning("One.\n\nTwo.".into()), Block::Text("Hello".into())]);
-        assert_eq!((usage.input_tokens, usage.cache_read_tokens, usage.cache_write_tokens), (65, 30, 5));
+        assert_eq!(
+            (outcome, diverged, answer.calls().count()),
+            (Ok(Progress::Complete), false, 1)
+        );
+        assert_eq!(
+            answer.blocks[..2],
+            [
+                Block::Reasoning("One.\n\nTwo.".into()),
+                Block::Text("Hello".into())
+            ]
+        );
+        assert_eq!(
+            (
+                usage.input_tokens,
+                usage.cache_read_tokens,
+                usage.cache_write_tokens
+            ),
+            (65, 30, 5)
+        );
     }
 
     #[test]
@@ -286,7 +358,9 @@ mod tests {
             vec![call("exec", "{}")],
             vec![call("read", "")],
             vec![call("read", "{}"), call("read", "{}")],
-            vec![raw(json!({"type": "custom_tool_call", "name": "apply_patch"}))],
+            vec![raw(
+                json!({"type": "custom_tool_call", "name": "apply_patch"}),
+            )],
             vec![delta("ab"), message("a<hidden>b")],
         ] {
             assert!(read(&frames, true).1, "{frames:?}");
@@ -297,9 +371,24 @@ mod tests {
     fn a_foreign_tool_a_compaction_and_a_silent_retry_fail() {
         let started = |kind: &str| frame("item/started", json!({"item": {"type": kind}}));
         for (frames, code) in [
-            (vec![raw(json!({"type": "additional_tools", "tools": [{"type": "web_search"}]}))], Code::Protocol),
-            (vec![started("contextCompaction")], Code::ContextWindowExceeded),
-            (vec![started("agentMessage"), delta("Half"), started("agentMessage")], Code::Transport),
+            (
+                vec![raw(
+                    json!({"type": "additional_tools", "tools": [{"type": "web_search"}]}),
+                )],
+                Code::Protocol,
+            ),
+            (
+                vec![started("contextCompaction")],
+                Code::ContextWindowExceeded,
+            ),
+            (
+                vec![
+                    started("agentMessage"),
+                    delta("Half"),
+                    started("agentMessage"),
+                ],
+                Code::Transport,
+            ),
         ] {
             assert_eq!(read(&frames, true).0.unwrap_err().code, code);
         }

@@ -66,12 +66,25 @@ impl Server {
     pub async fn start(launch: &Launch, args: &[String]) -> Result<Self, Failure> {
         let fingerprint = launch.program.fingerprint();
         let mut process = launch.clone().args(args).spawn()?;
-        let greeting = greet(&mut process).await.map_err(|failure| process.with_stderr(failure))?;
+        let greeting = greet(&mut process)
+            .await
+            .map_err(|failure| process.with_stderr(failure))?;
         // It reads `<client name>/<Codex's version> (<system>) …`.
-        let version = greeting["userAgent"].text().split(['/', ' ']).nth(1).unwrap_or_default().into();
+        let version = greeting["userAgent"]
+            .text()
+            .split(['/', ' '])
+            .nth(1)
+            .unwrap_or_default()
+            .into();
         let (input, state) = (process.input().clone(), Arc::default());
         let reader = AbortOnDropHandle::new(tokio::spawn(read(process, Arc::downgrade(&state))));
-        Ok(Self { version, fingerprint, input, state, _reader: reader })
+        Ok(Self {
+            version,
+            fingerprint,
+            input,
+            state,
+            _reader: reader,
+        })
     }
 
     pub fn is_alive(&self) -> bool {
@@ -81,7 +94,12 @@ impl Server {
     /// Whether new conversations should start here.
     pub fn is_usable(&self) -> bool {
         let state = self.state.lock();
-        state.ended.is_none() && !state.retired && state.waiting.values().all(|(since, _)| since.elapsed() < OVERDUE)
+        state.ended.is_none()
+            && !state.retired
+            && state
+                .waiting
+                .values()
+                .all(|(since, _)| since.elapsed() < OVERDUE)
     }
 
     /// Leaves new conversations to a new process, which reads the login afresh.
@@ -98,14 +116,21 @@ impl Server {
     }
 
     /// Sends a request at once, whether or not its reply is awaited.
-    pub fn request(&self, method: &'static str, params: Value) -> impl Future<Output = Result<Value, Failure>> + use<> {
+    pub fn request(
+        &self,
+        method: &'static str,
+        params: Value,
+    ) -> impl Future<Output = Result<Value, Failure>> + use<> {
         let (sender, reply) = oneshot::channel();
         let mut state = self.state.lock();
         state.requests += 1;
         let id = state.requests;
         let mut frame = json!({ "id": id, "method": method });
         frame["params"] = params;
-        let sent = state.ended.clone().map_or_else(|| self.input.send(&frame), Err);
+        let sent = state
+            .ended
+            .clone()
+            .map_or_else(|| self.input.send(&frame), Err);
         match sent {
             Ok(()) => drop(state.waiting.insert(id, (Instant::now(), sender))),
             Err(_) => state.retired = true,
@@ -131,7 +156,10 @@ impl Server {
             Ok(Thread { server, id, frames })
         }));
         start.await.ok().and_then(Result::ok).unwrap_or_else(|| {
-            Err(Failure::new(Code::Timeout, "Codex did not start a thread within 60 s. Run `dsh-llmd doctor`."))
+            Err(Failure::new(
+                Code::Timeout,
+                "Codex did not start a thread within 60 s. Run `dsh-llmd doctor`.",
+            ))
         })
     }
 }
@@ -156,7 +184,10 @@ impl Thread {
 
     /// The next notification or tool call.
     pub async fn next(&mut self) -> Result<Value, Failure> {
-        self.frames.recv().await.ok_or_else(|| self.server.state.lock().failure())
+        self.frames
+            .recv()
+            .await
+            .ok_or_else(|| self.server.state.lock().failure())
     }
 }
 
@@ -171,7 +202,12 @@ impl Drop for Thread {
 
 impl State {
     fn failure(&self) -> Failure {
-        let flooded = || Failure::new(Code::Protocol, "Codex sent over 512 MiB that nothing asked for. Try again.");
+        let flooded = || {
+            Failure::new(
+                Code::Protocol,
+                "Codex sent over 512 MiB that nothing asked for. Try again.",
+            )
+        };
         self.ended.clone().unwrap_or_else(flooded)
     }
 
@@ -184,7 +220,9 @@ impl State {
                 let _ = waiter.send(frame);
             }
             (Some(method), Some(id)) if method != "item/tool/call" => {
-                return Some(json!({ "id": id, "error": { "code": -32601, "message": "Not supported by this host" } }));
+                return Some(
+                    json!({ "id": id, "error": { "code": -32601, "message": "Not supported by this host" } }),
+                );
             }
             // A call from a thread that we have dropped gets no answer, which would lead to a model request.
             (Some(_), _) => {
@@ -203,7 +241,9 @@ async fn greet(process: &mut Process) -> Result<Value, Failure> {
         "clientInfo": { "name": env!("CARGO_PKG_NAME"), "version": env!("CARGO_PKG_VERSION") },
         "capabilities": { "experimentalApi": true, "requestAttestation": false, "optOutNotificationMethods": UNWANTED },
     });
-    process.input().send(&json!({ "id": 0, "method": "initialize", "params": params }))?;
+    process
+        .input()
+        .send(&json!({ "id": 0, "method": "initialize", "params": params }))?;
     loop {
         let (frame, _) = process.frame().await?;
         if frame["id"] == 0 && frame["method"].is_null() {
@@ -216,8 +256,15 @@ async fn greet(process: &mut Process) -> Result<Value, Failure> {
 fn outcome(method: &str, mut reply: Value) -> Result<Value, Failure> {
     reply.get_mut("result").map(Value::take).ok_or_else(|| {
         let why = Failure::quote(reply["error"]["message"].text());
-        let remedy = "Check its config.toml, and run `dsh-llmd doctor` to see if this version is tested";
-        Failure::new(Code::Protocol, format!("Codex refused `{method}`: {}. {remedy}.", why.trim_end_matches('.')))
+        let remedy =
+            "Check its config.toml, and run `dsh-llmd doctor` to see if this version is tested";
+        Failure::new(
+            Code::Protocol,
+            format!(
+                "Codex refused `{method}`: {}. {remedy}.",
+                why.trim_end_matches('.')
+            ),
+        )
     })
 }
 
@@ -227,8 +274,17 @@ async fn read(mut process: Process, state: Weak<Mutex<State>>) {
         let Some(state) = state.upgrade() else { return };
         let mut state = state.lock();
         match next {
-            Ok((frame, bytes)) => drop(state.sort(frame, bytes).map(|refusal| process.input().send(&refusal))),
-            Err(failure) => return *state = State { ended: Some(failure), ..State::default() },
+            Ok((frame, bytes)) => drop(
+                state
+                    .sort(frame, bytes)
+                    .map(|refusal| process.input().send(&refusal)),
+            ),
+            Err(failure) => {
+                return *state = State {
+                    ended: Some(failure),
+                    ..State::default()
+                };
+            }
         }
     }
 }
@@ -243,13 +299,24 @@ mod tests {
         let ((waiter, reply), (roomy, mut kept), (tight, mut flooded)) =
             (oneshot::channel(), mailbox::new(100), mailbox::new(1));
         state.waiting.insert(1, (Instant::now(), waiter));
-        state.threads.extend([("a".into(), roomy), ("b".into(), tight)]);
+        state
+            .threads
+            .extend([("a".into(), roomy), ("b".into(), tight)]);
         let call = |thread: &str| json!({"id": 1, "method": "item/tool/call", "params": {"threadId": thread}});
-        for frame in [call("gone"), call("b"), call("a"), json!({"id": 1, "result": 7}), json!({"id": "x"}), json!({})]
-        {
+        for frame in [
+            call("gone"),
+            call("b"),
+            call("a"),
+            json!({"id": 1, "result": 7}),
+            json!({"id": "x"}),
+            json!({}),
+        ] {
             assert_eq!(state.sort(frame, 10), None);
         }
-        assert_eq!((kept.recv().await, flooded.recv().await), (Some(call("a")), None));
+        assert_eq!(
+            (kept.recv().await, flooded.recv().await),
+            (Some(call("a")), None)
+        );
         assert_eq!(outcome("m", reply.await.unwrap()), Ok(json!(7)));
         let approval = json!({"id": 2, "method": "item/fileChange/requestApproval", "params": {"threadId": "a"}});
         assert_eq!(state.sort(approval, 10).unwrap()["error"]["code"], -32601);

@@ -35,7 +35,13 @@ pub struct CodexSession {
 
 impl CodexSession {
     pub fn new(cli: Arc<Cli>, thread: Thread, on_vendor: bool) -> Self {
-        Self { cli, thread, on_vendor, calls: Vec::new(), parked: HashMap::new() }
+        Self {
+            cli,
+            thread,
+            on_vendor,
+            calls: Vec::new(),
+            parked: HashMap::new(),
+        }
     }
 
     /// Adds `items` to the history and asks the model. Codex serves a thread's requests in order.
@@ -50,13 +56,15 @@ impl CodexSession {
     }
 
     fn inject(&self, items: Vec<Value>) -> impl Future<Output = Result<Value, Failure>> + use<> {
-        self.thread.request("thread/inject_items", Value::from_iter([("items", items)]))
+        self.thread
+            .request("thread/inject_items", Value::from_iter([("items", items)]))
     }
 
     async fn next(&mut self) -> Result<Value, Failure> {
         let frame = self.thread.next().await?;
         if frame["method"] == "item/tool/call" {
-            self.parked.insert(frame["params"]["callId"].text().into(), frame["id"].clone());
+            self.parked
+                .insert(frame["params"]["callId"].text().into(), frame["id"].clone());
         }
         Ok(frame)
     }
@@ -64,11 +72,17 @@ impl CodexSession {
     /// Gives the open turn its results and the user's words. Returns whether the model will see exactly that.
     async fn feed(&mut self, step: &Step, tail: &[Arc<Message>]) -> Result<bool, Failure> {
         // The ids differ if the model repeated one.
-        if !tool_results(tail).map(|result| &result.call_id).eq(&self.calls) {
+        if !tool_results(tail)
+            .map(|result| &result.call_id)
+            .eq(&self.calls)
+        {
             return Ok(false);
         }
         while !self.calls.iter().all(|id| self.parked.contains_key(id)) {
-            if matches!(self.next().await?["method"].text(), "rawResponseItem/completed" | "error" | "turn/completed") {
+            if matches!(
+                self.next().await?["method"].text(),
+                "rawResponseItem/completed" | "error" | "turn/completed"
+            ) {
                 return Ok(false);
             }
         }
@@ -95,7 +109,9 @@ impl CodexSession {
             }
             false
         };
-        tokio::time::timeout(TURN_END_TIMEOUT, end).await.unwrap_or(false)
+        tokio::time::timeout(TURN_END_TIMEOUT, end)
+            .await
+            .unwrap_or(false)
     }
 
     /// Dropping the session then interrupts the retry, if there is one.
@@ -111,7 +127,9 @@ impl CodexSession {
         match failure.code {
             Code::MissingCredential => self.thread.server.retire(),
             // Codex falls back to HTTP only after all its retries, which it never gets to make.
-            Code::Transport | Code::Timeout if will_retry && self.on_vendor => self.thread.server.avoid_websocket(),
+            Code::Transport | Code::Timeout if will_retry && self.on_vendor => {
+                self.thread.server.avoid_websocket()
+            }
             _ => {}
         }
         failure
@@ -131,10 +149,16 @@ impl Session for CodexSession {
             match response.read(&frame, step)? {
                 Progress::More => {}
                 Progress::Complete if response.diverged => break Ending::Spent,
-                Progress::Complete if !response.calls.is_empty() || self.turn_ends().await => break Ending::Warm,
+                Progress::Complete if !response.calls.is_empty() || self.turn_ends().await => {
+                    break Ending::Warm;
+                }
                 Progress::Complete => break Ending::Spent,
-                Progress::Failed { error, .. } if failure::is_output_limit(&error) => break Ending::MaxTokens,
-                Progress::Failed { error, will_retry } => return Err(self.fail(step, &error, will_retry)),
+                Progress::Failed { error, .. } if failure::is_output_limit(&error) => {
+                    break Ending::MaxTokens;
+                }
+                Progress::Failed { error, will_retry } => {
+                    return Err(self.fail(step, &error, will_retry));
+                }
             }
         };
         self.calls = std::mem::take(&mut response.calls);
@@ -147,8 +171,15 @@ impl Session for CodexSession {
             return Err(Reason::Lost);
         }
         if self.calls.is_empty() {
-            return self.start_turn(step, items::tail(step, tail.len())).await.map_err(|_| Reason::Lost);
+            return self
+                .start_turn(step, items::tail(step, tail.len()))
+                .await
+                .map_err(|_| Reason::Lost);
         }
-        self.feed(step, tail).await.map_err(|_| Reason::Lost)?.then_some(()).ok_or(Reason::Inexact)
+        self.feed(step, tail)
+            .await
+            .map_err(|_| Reason::Lost)?
+            .then_some(())
+            .ok_or(Reason::Inexact)
     }
 }

@@ -48,8 +48,13 @@ impl Settings {
             _ if config["model_providers"][id]["name"].text().is_empty() => Provider::BuiltIn,
             _ => Provider::Defined(id.into()),
         };
-        let credential = match (login["requiresOpenaiAuth"].as_bool(), login["authMethod"].as_str()) {
-            _ if provider == Provider::VendorByKey => Some(format!("API key, billed by use ({API_KEY})")),
+        let credential = match (
+            login["requiresOpenaiAuth"].as_bool(),
+            login["authMethod"].as_str(),
+        ) {
+            _ if provider == Provider::VendorByKey => {
+                Some(format!("API key, billed by use ({API_KEY})"))
+            }
             (Some(false), _) => Some(format!("provider in Codex's config ({id})")),
             (_, Some("apikey")) => Some("API key, billed by use (codex login)".into()),
             (_, Some(method)) => Some(format!("login ({method})")),
@@ -62,21 +67,31 @@ impl Settings {
             provider,
             credential,
             vendor_url: config["openai_base_url"].non_empty(),
-            mcp_servers: config["mcp_servers"].as_object().into_iter().flat_map(Map::keys).cloned().collect(),
+            mcp_servers: config["mcp_servers"]
+                .as_object()
+                .into_iter()
+                .flat_map(Map::keys)
+                .cloned()
+                .collect(),
         }
     }
 
     /// The `config` of `thread/start`. Tables merge with the user's, so each server has to be named.
     pub fn overrides(&self, catalog: &Path, version: &str, avoid_websocket: bool) -> Value {
-        let servers: Map<_, _> =
-            self.mcp_servers.iter().map(|name| (name.clone(), json!({ "enabled": false }))).collect();
+        let servers: Map<_, _> = self
+            .mcp_servers
+            .iter()
+            .map(|name| (name.clone(), json!({ "enabled": false })))
+            .collect();
         let mut config = json!({
             "model_catalog_json": catalog.to_string_lossy(), "model_context_window": NO_LIMIT, "mcp_servers": servers,
         });
         let (id, mut provider) = match &self.provider {
             Provider::Defined(id) => (id.as_str(), json!({})),
             Provider::VendorByKey => (OWN_PROVIDER, self.vendor_over_http(version, true)),
-            Provider::Vendor if avoid_websocket => (OWN_PROVIDER, self.vendor_over_http(version, false)),
+            Provider::Vendor if avoid_websocket => {
+                (OWN_PROVIDER, self.vendor_over_http(version, false))
+            }
             Provider::Vendor | Provider::BuiltIn => return config,
         };
         provider["request_max_retries"] = 0.into();
@@ -94,7 +109,11 @@ impl Settings {
             "env_http_headers": { "OpenAI-Organization": "OPENAI_ORGANIZATION", "OpenAI-Project": "OPENAI_PROJECT" },
         });
         // With no address, Codex picks the one that goes with its stored login.
-        if let Some(url) = self.vendor_url.as_deref().or(by_key.then_some("https://api.openai.com/v1")) {
+        if let Some(url) = self
+            .vendor_url
+            .as_deref()
+            .or(by_key.then_some("https://api.openai.com/v1"))
+        {
             provider["base_url"] = url.into();
         }
         if by_key {
@@ -110,12 +129,20 @@ mod tests {
 
     #[test]
     fn only_a_clear_answer_counts_as_logged_out() {
-        let credential = |login: Value, use_key| Settings::read(&json!({}), &login, use_key).credential;
+        let credential =
+            |login: Value, use_key| Settings::read(&json!({}), &login, use_key).credential;
         let logged_out = json!({"requiresOpenaiAuth": true, "authMethod": null});
         assert_eq!(credential(logged_out.clone(), false), None);
-        assert_eq!(credential(logged_out, true).unwrap(), "API key, billed by use (CODEX_API_KEY)");
         assert_eq!(
-            credential(json!({"requiresOpenaiAuth": true, "authMethod": "chatgpt"}), false).unwrap(),
+            credential(logged_out, true).unwrap(),
+            "API key, billed by use (CODEX_API_KEY)"
+        );
+        assert_eq!(
+            credential(
+                json!({"requiresOpenaiAuth": true, "authMethod": "chatgpt"}),
+                false
+            )
+            .unwrap(),
             "login (chatgpt)"
         );
         assert!(credential(Value::Null, false).is_some());
@@ -128,11 +155,18 @@ mod tests {
                 "model_providers": {"mine": {"name": "Mine", "experimental_bearer_token": "secret"}, "amazon-bedrock": {"name": ""}}});
             Settings::read(&config, &Value::Null, false).overrides(Path::new("c"), "1", false)
         };
-        assert_eq!(overrides("mine")["mcp_servers"], json!({"a.b": {"enabled": false}}));
+        assert_eq!(
+            overrides("mine")["mcp_servers"],
+            json!({"a.b": {"enabled": false}})
+        );
         assert_eq!(
             overrides("mine")["model_providers"],
             json!({"mine": {"request_max_retries": 0, "stream_max_retries": 0}})
         );
-        assert!(["openai", "ollama", "amazon-bedrock"].iter().all(|id| overrides(id)["model_providers"].is_null()));
+        assert!(
+            ["openai", "ollama", "amazon-bedrock"]
+                .iter()
+                .all(|id| overrides(id)["model_providers"].is_null())
+        );
     }
 }

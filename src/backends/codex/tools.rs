@@ -15,19 +15,38 @@ pub struct Offer<'a> {
 
 impl<'a> Offer<'a> {
     pub fn new(step: &'a Step) -> Self {
-        Self { step, refused: Vec::new() }
+        Self {
+            step,
+            refused: Vec::new(),
+        }
     }
 
     pub fn specs(&self) -> Value {
-        self.step.request.tools.iter().map(|tool| self.spec(tool)).collect()
+        self.step
+            .request
+            .tools
+            .iter()
+            .map(|tool| self.spec(tool))
+            .collect()
     }
 
     /// If `refusal` is about a schema, moves that into its tool's description and returns true.
     ///
     /// One schema that Codex cannot read, such as a tuple, would else fail every request.
     pub fn give_way(&mut self, refusal: &str) -> bool {
-        let named = |tool: &&Tool| refusal.contains(&format!("not supported for {}:", self.step.alias(&tool.name)));
-        let tool = self.step.request.tools.iter().find(named).filter(|tool| !self.refused.contains(tool));
+        let named = |tool: &&Tool| {
+            refusal.contains(&format!(
+                "not supported for {}:",
+                self.step.alias(&tool.name)
+            ))
+        };
+        let tool = self
+            .step
+            .request
+            .tools
+            .iter()
+            .find(named)
+            .filter(|tool| !self.refused.contains(tool));
         self.refused.extend(tool);
         tool.is_some()
     }
@@ -36,9 +55,16 @@ impl<'a> Offer<'a> {
         let refused = self.refused.contains(&tool);
         let mut description = tool.description.clone();
         if refused || tool.schema_json.len() > MAX_SCHEMA_BYTES {
-            description += &format!("\n\nThe arguments follow this JSON Schema: {}", tool.schema_json);
+            description += &format!(
+                "\n\nThe arguments follow this JSON Schema: {}",
+                tool.schema_json
+            );
         }
-        let mut schema = if refused { json!({ "additionalProperties": true }) } else { tool.schema() };
+        let mut schema = if refused {
+            json!({ "additionalProperties": true })
+        } else {
+            tool.schema()
+        };
         // The API takes only an object's schema.
         schema["type"] = "object".into();
         json!({ "type": "function", "name": self.step.alias(&tool.name), "description": description, "inputSchema": schema })

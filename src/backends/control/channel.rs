@@ -44,7 +44,12 @@ pub struct Channel<L> {
 
 impl<L: Link> Channel<L> {
     pub fn new(link: L, tools: &Value) -> Self {
-        Self { link, parked: Vec::new(), tools: tools.to_string(), requests: 0 }
+        Self {
+            link,
+            parked: Vec::new(),
+            tools: tools.to_string(),
+            requests: 0,
+        }
     }
 
     /// Sends a control request without waiting, and returns its id.
@@ -79,11 +84,18 @@ impl<L: Link> Channel<L> {
         if request_subtype(&frame) != Some("mcp_message") {
             return Ok(frame);
         }
-        let (request_id, mut message) = (frame["request_id"].take(), frame["request"]["message"].take());
+        let (request_id, mut message) = (
+            frame["request_id"].take(),
+            frame["request"]["message"].take(),
+        );
         let rpc_id = message["id"].clone();
         let reply = match message["method"].text() {
             "tools/call" => {
-                self.parked.push(ParkedCall { request_id, rpc_id, params: message["params"].take() });
+                self.parked.push(ParkedCall {
+                    request_id,
+                    rpc_id,
+                    params: message["params"].take(),
+                });
                 return Ok(Value::Null);
             }
             "initialize" => {
@@ -96,9 +108,12 @@ impl<L: Link> Channel<L> {
             "ping" => json!({ "jsonrpc": "2.0", "id": rpc_id, "result": {} }),
             // The control request around a notification still needs an answer.
             _ if rpc_id.is_null() => json!({ "jsonrpc": "2.0", "id": 0, "result": {} }),
-            _ => json!({ "jsonrpc": "2.0", "id": rpc_id, "error": { "code": -32601, "message": "Method not found" } }),
+            _ => {
+                json!({ "jsonrpc": "2.0", "id": rpc_id, "error": { "code": -32601, "message": "Method not found" } })
+            }
         };
-        self.reply(&request_id, json!({ "mcp_response": reply })).map(|()| Value::Null)
+        self.reply(&request_id, json!({ "mcp_response": reply }))
+            .map(|()| Value::Null)
     }
 
     /// Answers one of the CLI's control requests.
@@ -126,7 +141,10 @@ pub fn control_request(id: &str, request: Value) -> Value {
 
 /// Stops the running turn and drops queued input. Nobody waits for its answer.
 pub fn interrupt() -> Value {
-    control_request("interrupt", json!({ "subtype": "interrupt", "cancel_queued": true }))
+    control_request(
+        "interrupt",
+        json!({ "subtype": "interrupt", "cancel_queued": true }),
+    )
 }
 
 /// The answer to one of the CLI's control requests.
@@ -137,8 +155,7 @@ pub fn success(request_id: &Value, response: Value) -> Value {
 /// The error response to `frame`, if it is a control request.
 pub fn refusal(frame: &Value) -> Option<Value> {
     request_subtype(frame)?;
-    let response =
-        json!({ "subtype": "error", "request_id": frame["request_id"], "error": "Not supported by this host" });
+    let response = json!({ "subtype": "error", "request_id": frame["request_id"], "error": "Not supported by this host" });
     Some(json!({ "type": "control_response", "response": response }))
 }
 
@@ -160,5 +177,11 @@ pub fn request_subtype(frame: &Value) -> Option<&str> {
 pub fn answer_to<'a>(id: &str, frame: &'a Value) -> Option<Result<&'a Value, &'a Value>> {
     let response = &frame["response"];
     let ours = frame["type"] == "control_response" && response["request_id"] == id;
-    ours.then(|| if response["subtype"] == "success" { Ok(&response["response"]) } else { Err(response) })
+    ours.then(|| {
+        if response["subtype"] == "success" {
+            Ok(&response["response"])
+        } else {
+            Err(response)
+        }
+    })
 }

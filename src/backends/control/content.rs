@@ -26,15 +26,16 @@ pub fn plain(block: &Block) -> Option<Value> {
 
 /// Without `client_composed`, the CLI acts on `/commands` and keywords in the text.
 pub fn user_frame(content: Vec<Value>) -> Value {
-    let mut frame =
-        json!({ "type": "user", "message": { "role": "user" }, "parent_tool_use_id": null, "client_composed": true });
+    let mut frame = json!({ "type": "user", "message": { "role": "user" }, "parent_tool_use_id": null, "client_composed": true });
     frame["message"]["content"] = content.into();
     frame
 }
 
 pub fn mcp_result(result: &ToolResult) -> Value {
     let content = result.content.iter().filter_map(|block| match block {
-        Block::Image(image) => Some(json!({ "type": "image", "mimeType": image.media_type, "data": image.base64 })),
+        Block::Image(image) => {
+            Some(json!({ "type": "image", "mimeType": image.media_type, "data": image.base64 }))
+        }
         other => plain(other),
     });
     json!({ "content": content.collect::<Vec<_>>(), "isError": result.is_error })
@@ -45,10 +46,19 @@ pub fn mcp_tool(step: &Step, tool: &Tool) -> Value {
     let (mut description, mut schema) = (tool.description.clone(), tool.schema());
     // The CLIs drop a tool whose schema is not an object's, and drop it or rename its keys if they are unusual.
     let usual = |key: &String| {
-        (1..=64).contains(&key.len()) && key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte))
+        (1..=64).contains(&key.len())
+            && key
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte))
     };
-    if !schema["properties"].as_object().is_none_or(|properties| properties.keys().all(usual)) {
-        description += &format!("\n\nThe arguments follow this JSON Schema: {}", tool.schema_json);
+    if !schema["properties"]
+        .as_object()
+        .is_none_or(|properties| properties.keys().all(usual))
+    {
+        description += &format!(
+            "\n\nThe arguments follow this JSON Schema: {}",
+            tool.schema_json
+        );
         schema = json!({ "additionalProperties": true });
     }
     schema["type"] = "object".into();

@@ -17,7 +17,10 @@ impl BlockOrder {
     pub fn push(&mut self, event: Value, pass: &mut impl FnMut(&Value)) -> Result<(), Failure> {
         let Some(index) = event["index"].as_u64() else {
             if event["type"] == "message_delta" {
-                std::mem::take(&mut self.held).values().flatten().for_each(&mut *pass);
+                std::mem::take(&mut self.held)
+                    .values()
+                    .flatten()
+                    .for_each(&mut *pass);
             }
             pass(&event);
             return Ok(());
@@ -25,11 +28,20 @@ impl BlockOrder {
         if self.open.is_some_and(|open| open != index) {
             self.held_bytes += event.to_string().len();
             self.held.entry(index).or_default().push(event);
-            let too_much =
-                || Failure::new(Code::Protocol, "The answer passed the limit of 16 MiB. Ask for less at a time.");
-            return if self.held_bytes > MAX_ANSWER_BYTES { Err(too_much()) } else { Ok(()) };
+            let too_much = || {
+                Failure::new(
+                    Code::Protocol,
+                    "The answer passed the limit of 16 MiB. Ask for less at a time.",
+                )
+            };
+            return if self.held_bytes > MAX_ANSWER_BYTES {
+                Err(too_much())
+            } else {
+                Ok(())
+            };
         }
-        let still_open = |index: u64, last: &Value| (last["type"] != "content_block_stop").then_some(index);
+        let still_open =
+            |index: u64, last: &Value| (last["type"] != "content_block_stop").then_some(index);
         pass(&event);
         self.open = still_open(index, &event);
         while self.open.is_none()

@@ -44,7 +44,9 @@ impl Response {
     pub fn read(&mut self, event: Value, step: &Step) -> Result<bool, Failure> {
         step.alive();
         let (mut order, mut complete) = (std::mem::take(&mut self.order), false);
-        order.push(event, &mut |event| complete |= self.read_in_order(event, step))?;
+        order.push(event, &mut |event| {
+            complete |= self.read_in_order(event, step)
+        })?;
         self.order = order;
         Ok(complete)
     }
@@ -54,7 +56,9 @@ impl Response {
     pub fn ending(&self, step: &Step) -> Result<Ending, (Code, &'static str)> {
         match self.stop_reason.as_deref() {
             Some("max_tokens") => Ok(Ending::MaxTokens),
-            Some("model_context_window_exceeded") => Err((Code::ContextWindowExceeded, "The context window is full")),
+            Some("model_context_window_exceeded") => {
+                Err((Code::ContextWindowExceeded, "The context window is full"))
+            }
             Some("refusal") => Err((Code::Provider, "The model refused to answer")),
             Some("tool_use") if self.calls.is_empty() => Ok(Ending::Spent),
             _ if self.calls_are_valid(step) => Ok(Ending::Warm),
@@ -84,27 +88,35 @@ impl Response {
 
     /// Whether the CLI will wait for the host on every call. If not, it answers the model itself.
     fn calls_are_valid(&self, step: &Step) -> bool {
-        let first_with_its_id =
-            |at: usize, call: &ToolCall| self.calls[..at].iter().all(|earlier| earlier.id != call.id);
-        self.calls
-            .iter()
-            .enumerate()
-            .all(|(at, call)| step.offers(&call.name) && call.parsed().is_some() && first_with_its_id(at, call))
+        let first_with_its_id = |at: usize, call: &ToolCall| {
+            self.calls[..at].iter().all(|earlier| earlier.id != call.id)
+        };
+        self.calls.iter().enumerate().all(|(at, call)| {
+            step.offers(&call.name) && call.parsed().is_some() && first_with_its_id(at, call)
+        })
     }
 
     fn start_block(&mut self, block: &Value, step: &Step) {
         self.end_block(step);
         self.open = match block["type"].text() {
             "text" => Open::Text { empty: true },
-            "thinking" => Open::Thinking { text: String::new(), signature: String::new() },
+            "thinking" => Open::Thinking {
+                text: String::new(),
+                signature: String::new(),
+            },
             "tool_use" => {
                 let (id, name) = (block["id"].text(), block["name"].text());
                 step.emit(Event::Call { id, name });
-                self.calls.push(ToolCall { id: id.into(), name: name.into(), arguments: String::new() });
+                self.calls.push(ToolCall {
+                    id: id.into(),
+                    name: name.into(),
+                    arguments: String::new(),
+                });
                 Open::Call(block["input"].clone())
             }
             "redacted_thinking" => {
-                self.thinking.push(json!({ "at": self.visible_blocks, "block": block }));
+                self.thinking
+                    .push(json!({ "at": self.visible_blocks, "block": block }));
                 Open::Nothing
             }
             _ => Open::Nothing,
@@ -137,11 +149,15 @@ impl Response {
             Open::Text { empty } => self.visible_blocks += usize::from(!empty),
             Open::Thinking { text, signature } if !signature.is_empty() => {
                 let block = json!({ "type": "thinking", "thinking": text, "signature": signature });
-                self.thinking.push(json!({ "at": self.visible_blocks, "block": block }));
+                self.thinking
+                    .push(json!({ "at": self.visible_blocks, "block": block }));
             }
             Open::Call(input) => {
                 self.visible_blocks += 1;
-                if let Some(call) = self.calls.last_mut().filter(|call| call.arguments.is_empty() && input.is_object())
+                if let Some(call) = self
+                    .calls
+                    .last_mut()
+                    .filter(|call| call.arguments.is_empty() && input.is_object())
                 {
                     call.arguments = input.to_string();
                     step.emit(Event::Arguments(&call.arguments));
@@ -156,10 +172,19 @@ impl Response {
         let usage = &mut self.usage;
         for (count, bucket) in [
             (&counts["input_tokens"], &mut usage.input_tokens),
-            (&counts["cache_read_input_tokens"], &mut usage.cache_read_tokens),
-            (&counts["cache_creation_input_tokens"], &mut usage.cache_write_tokens),
+            (
+                &counts["cache_read_input_tokens"],
+                &mut usage.cache_read_tokens,
+            ),
+            (
+                &counts["cache_creation_input_tokens"],
+                &mut usage.cache_write_tokens,
+            ),
             (&counts["output_tokens"], &mut usage.output_tokens),
-            (&counts["output_tokens_details"]["thinking_tokens"], &mut usage.reasoning_tokens),
+            (
+                &counts["output_tokens_details"]["thinking_tokens"],
+                &mut usage.reasoning_tokens,
+            ),
         ] {
             *bucket = count.as_u64().filter(|&count| count > 0).unwrap_or(*bucket);
         }
@@ -193,12 +218,38 @@ mod tests {
     #[test]
     fn content_in_a_start_counts_and_thinking_keeps_its_place() {
         let (step, mut response) = (testing::step(), Response::default());
-        assert_eq!(events().iter().position(|event| response.read(event.clone(), &step).unwrap()), Some(8));
+        assert_eq!(
+            events()
+                .iter()
+                .position(|event| response.read(event.clone(), &step).unwrap()),
+            Some(8)
+        );
         let (_, answer, usage) = step.sink.finish(Ok(false));
-        let call = ToolCall { id: "c".into(), name: "t".into(), arguments: r#"{"whole":true}"#.into() };
-        assert_eq!(answer.blocks, [Block::Text("ab".into()), Block::ToolCall(call)]);
-        assert_eq!(response.thinking.iter().map(|signed| signed["at"].count()).collect::<Vec<_>>(), [0, 1]);
-        assert_eq!((usage.input_tokens, usage.cache_read_tokens, usage.output_tokens), (3, 4, 9));
+        let call = ToolCall {
+            id: "c".into(),
+            name: "t".into(),
+            arguments: r#"{"whole":true}"#.into(),
+        };
+        assert_eq!(
+            answer.blocks,
+            [Block::Text("ab".into()), Block::ToolCall(call)]
+        );
+        assert_eq!(
+            response
+                .thinking
+                .iter()
+                .map(|signed| signed["at"].count())
+                .collect::<Vec<_>>(),
+            [0, 1]
+        );
+        assert_eq!(
+            (
+                usage.input_tokens,
+                usage.cache_read_tokens,
+                usage.output_tokens
+            ),
+            (3, 4, 9)
+        );
     }
 
     #[test]
@@ -215,7 +266,14 @@ mod tests {
         ] {
             response.read(event, &step).unwrap();
         }
-        assert!(step.sink.finish(Ok(false)).1.calls().map(|call| &call.arguments).eq([r#"{"a":0}"#, r#"{"a":1}"#]));
+        assert!(
+            step.sink
+                .finish(Ok(false))
+                .1
+                .calls()
+                .map(|call| &call.arguments)
+                .eq([r#"{"a":0}"#, r#"{"a":1}"#])
+        );
         assert_eq!(response.ending(&step), Ok(Ending::Warm));
         response.calls.clear();
         assert_eq!(response.ending(&step), Ok(Ending::Spent));

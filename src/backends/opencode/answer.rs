@@ -51,7 +51,15 @@ pub struct Answer<'a> {
 impl<'a> Answer<'a> {
     pub fn new(step: &'a Step, fenced: bool, bridge: bool) -> Self {
         let fence = (fenced && !step.request.tools.is_empty()).then(Scanner::default);
-        Self { step, fence, bridge, parts: HashMap::new(), calls: Vec::new(), signed: Vec::new(), message: None }
+        Self {
+            step,
+            fence,
+            bridge,
+            parts: HashMap::new(),
+            calls: Vec::new(),
+            signed: Vec::new(),
+            message: None,
+        }
     }
 
     pub fn begin(&mut self, part: &str, kind: Kind) {
@@ -59,7 +67,9 @@ impl<'a> Answer<'a> {
     }
 
     pub fn delta(&mut self, part: &str, text: &str) {
-        let Some((kind, seen)) = self.parts.get_mut(part) else { return };
+        let Some((kind, seen)) = self.parts.get_mut(part) else {
+            return;
+        };
         *seen += text.len();
         match (kind, &mut self.fence) {
             (Kind::Reasoning, _) => self.step.emit(Event::Reasoning(text)),
@@ -73,20 +83,33 @@ impl<'a> Answer<'a> {
 
     /// Takes a part's final text, of which only what no delta has brought is new.
     pub fn end(&mut self, part: &str, text: &str, native: &Value) {
-        let Some(&(kind, seen)) = self.parts.get(part) else { return };
+        let Some(&(kind, seen)) = self.parts.get(part) else {
+            return;
+        };
         self.delta(part, text.get(seen..).unwrap_or_default());
         match kind {
             _ if !native.is_object() => {}
-            Kind::Reasoning => self.signed.push(json!({ "type": "reasoning", "text": text, "native": native })),
-            Kind::Text => self.signed.push(json!({ "type": "text", "native": native })),
+            Kind::Reasoning => self
+                .signed
+                .push(json!({ "type": "reasoning", "text": text, "native": native })),
+            Kind::Text => self
+                .signed
+                .push(json!({ "type": "text", "native": native })),
         }
     }
 
     pub fn call(&mut self, id: &str) -> &mut Call {
-        let at = self.calls.iter().rposition(|call| call.id == id).unwrap_or_else(|| {
-            self.calls.push(Call { id: id.into(), ..Call::default() });
-            self.calls.len() - 1
-        });
+        let at = self
+            .calls
+            .iter()
+            .rposition(|call| call.id == id)
+            .unwrap_or_else(|| {
+                self.calls.push(Call {
+                    id: id.into(),
+                    ..Call::default()
+                });
+                self.calls.len() - 1
+            });
         &mut self.calls[at]
     }
 
@@ -104,10 +127,20 @@ impl<'a> Answer<'a> {
     /// Bounds what is held here, where the assembler's limits do not see it.
     pub fn check_size(&self) -> Result<(), Report> {
         let held = self.fence.as_ref().map_or(0, Scanner::held_bytes);
-        let bytes = held + self.calls.iter().map(|call| call.arguments.len()).sum::<usize>();
-        let fits = bytes <= MAX_ANSWER_BYTES && self.parts.len().max(self.signed.len()) + self.calls.len() <= MAX_PARTS;
-        fits.then_some(())
-            .ok_or_else(|| Report::new(Code::Protocol, "The answer passed the limit of 16 MiB or 4,096 blocks"))
+        let bytes = held
+            + self
+                .calls
+                .iter()
+                .map(|call| call.arguments.len())
+                .sum::<usize>();
+        let fits = bytes <= MAX_ANSWER_BYTES
+            && self.parts.len().max(self.signed.len()) + self.calls.len() <= MAX_PARTS;
+        fits.then_some(()).ok_or_else(|| {
+            Report::new(
+                Code::Protocol,
+                "The answer passed the limit of 16 MiB or 4,096 blocks",
+            )
+        })
     }
 
     /// `Warm` means that OpenCode will not go on by itself.
@@ -117,7 +150,10 @@ impl<'a> Answer<'a> {
             "stop" if self.calls.is_empty() => Ending::Warm,
             "stop" | "tool-calls" | "other" => Ending::Spent,
             "content-filter" => {
-                return Err(Report::new(Code::Provider, "The provider's content filter blocked the answer"));
+                return Err(Report::new(
+                    Code::Provider,
+                    "The provider's content filter blocked the answer",
+                ));
             }
             _ => return Err(Report::cut_short()),
         };
@@ -127,7 +163,9 @@ impl<'a> Answer<'a> {
             self.emit_call(&call.id, &call.name, &call.arguments);
         }
         let calls: Vec<_> = self.calls.iter().map(|call| &call.native).collect();
-        self.step.emit(Event::Replay(json!({ "opencode": self.step.model.id, "parts": self.signed, "calls": calls })));
+        self.step.emit(Event::Replay(
+            json!({ "opencode": self.step.model.id, "parts": self.signed, "calls": calls }),
+        ));
         Ok(ending)
     }
 
@@ -141,7 +179,11 @@ impl<'a> Answer<'a> {
     }
 
     fn emit_call(&self, id: &str, name: &str, arguments: &str) {
-        match self.bridge.then(|| native::bridge(name, arguments, &self.step.request.tools)).flatten() {
+        match self
+            .bridge
+            .then(|| native::bridge(name, arguments, &self.step.request.tools))
+            .flatten()
+        {
             Some((name, arguments)) => self.step.emit_call(id, name, &arguments),
             None => self.step.emit_call(id, name, arguments),
         }
@@ -167,20 +209,29 @@ mod tests {
 
     /// The same response in each version's events. Part of its text comes only in the final snapshot.
     fn versions() -> [(Read, Vec<Value>); 2] {
-        let tokens = json!({"input": 70, "output": 15, "reasoning": 5, "cache": {"read": 30, "write": 0}});
-        let part = |part: Value| json!({"type": "message.part.updated", "properties": {"part": part}});
+        let tokens =
+            json!({"input": 70, "output": 15, "reasoning": 5, "cache": {"read": 30, "write": 0}});
+        let part =
+            |part: Value| json!({"type": "message.part.updated", "properties": {"part": part}});
         let one = vec![
             part(json!({"type": "text", "messageID": "user", "id": "u", "text": "echo"})),
             part(json!({"type": "step-start", "messageID": "m"})),
             part(json!({"type": "text", "messageID": "m", "id": "p", "text": ""})),
             json!({"type": "message.part.delta", "properties": {"partID": "p", "field": "text", "delta": "Hé"}}),
-            part(json!({"type": "text", "messageID": "m", "id": "p", "text": "Héllo", "time": {"end": 1}})),
-            part(json!({"type": "tool", "messageID": "m", "callID": "c", "tool": "a", "state": {"input": {"x": 1}}})),
-            part(json!({"type": "step-finish", "messageID": "m", "reason": "tool-calls", "tokens": tokens})),
+            part(
+                json!({"type": "text", "messageID": "m", "id": "p", "text": "Héllo", "time": {"end": 1}}),
+            ),
+            part(
+                json!({"type": "tool", "messageID": "m", "callID": "c", "tool": "a", "state": {"input": {"x": 1}}}),
+            ),
+            part(
+                json!({"type": "step-finish", "messageID": "m", "reason": "tool-calls", "tokens": tokens}),
+            ),
             json!({"type": "session.status", "properties": {"status": {"type": "retry", "message": "m", "next": 1}}}),
             json!({"type": "session.error", "properties": {"error": {"name": "APIError", "data": {"statusCode": 401}}}}),
         ];
-        let event = |kind: &str, data: Value| json!({"type": format!("session.{kind}"), "data": data});
+        let event =
+            |kind: &str, data: Value| json!({"type": format!("session.{kind}"), "data": data});
         let two = vec![
             event("text.started", json!({"ordinal": 0})),
             event("text.delta", json!({"ordinal": 0, "delta": "Hé"})),
@@ -188,16 +239,28 @@ mod tests {
             event("tool.input.ended", json!({"id": "c", "text": ""})),
             event("tool.called", json!({"id": "c", "input": {"x": 1}})),
             event("text.ended", json!({"ordinal": 0, "text": "Héllo"})),
-            event("step.ended", json!({"finish": "tool-calls", "tokens": tokens})),
-            event("execution.failed", json!({"error": {"type": "provider.auth", "status": 401, "retryAfterMs": 1}})),
+            event(
+                "step.ended",
+                json!({"finish": "tool-calls", "tokens": tokens}),
+            ),
+            event(
+                "execution.failed",
+                json!({"error": {"type": "provider.auth", "status": 401, "retryAfterMs": 1}}),
+            ),
         ];
         [(v1::read, one), (v2::read, two)]
     }
 
     fn step() -> Step {
-        let request =
-            Arc::new(request(json!({"tools": [{"name": "a"}], "messages": [{"role": "user", "content": "hi"}]})));
-        Step { sink: Sink::new(request.clone()), request, model: Model::default(), names: NameRules::PLAIN }
+        let request = Arc::new(request(
+            json!({"tools": [{"name": "a"}], "messages": [{"role": "user", "content": "hi"}]}),
+        ));
+        Step {
+            sink: Sink::new(request.clone()),
+            request,
+            model: Model::default(),
+            names: NameRules::PLAIN,
+        }
     }
 
     #[test]
@@ -205,12 +268,28 @@ mod tests {
         for (read, events) in versions() {
             let step = step();
             let mut answer = Answer::new(&step, true, true);
-            let reason = events.iter().find_map(|event| read(&mut answer, event)).unwrap().unwrap();
+            let reason = events
+                .iter()
+                .find_map(|event| read(&mut answer, event))
+                .unwrap()
+                .unwrap();
             assert_eq!(answer.finish(&reason).unwrap(), Ending::Spent);
             let (_, message, usage) = step.sink.finish(Ok(false));
-            let [Block::Text(text), Block::ToolCall(call)] = &message.blocks[..] else { panic!("{message:?}") };
-            assert_eq!((&**text, &*call.id, &*call.arguments), ("Héllo", "c", r#"{"x":1}"#));
-            assert_eq!((usage.input_tokens, usage.cache_read_tokens, usage.output_tokens), (70, 30, 20));
+            let [Block::Text(text), Block::ToolCall(call)] = &message.blocks[..] else {
+                panic!("{message:?}")
+            };
+            assert_eq!(
+                (&**text, &*call.id, &*call.arguments),
+                ("Héllo", "c", r#"{"x":1}"#)
+            );
+            assert_eq!(
+                (
+                    usage.input_tokens,
+                    usage.cache_read_tokens,
+                    usage.output_tokens
+                ),
+                (70, 30, 20)
+            );
         }
     }
 
@@ -219,7 +298,9 @@ mod tests {
         *at = at.wrapping_sub(1);
         match value {
             _ if *at == 0 => *value = with.clone(),
-            Value::Object(fields) => fields.values_mut().for_each(|field| mutate(field, at, with)),
+            Value::Object(fields) => fields
+                .values_mut()
+                .for_each(|field| mutate(field, at, with)),
             _ => {}
         }
     }

@@ -23,7 +23,11 @@ pub struct Report {
 
 impl Report {
     pub fn new(code: Code, message: &str) -> Self {
-        Self { code: Some(code), message: message.into(), ..Self::default() }
+        Self {
+            code: Some(code),
+            message: message.into(),
+            ..Self::default()
+        }
     }
 
     pub fn cut_short() -> Self {
@@ -31,14 +35,24 @@ impl Report {
     }
 
     pub fn into_failure(self, launcher: &Launcher, model: &Model) -> Failure {
-        let read = launcher.reported(self.code, self.status, &format!("{} {}", self.message, self.body)).code;
+        let read = launcher
+            .reported(
+                self.code,
+                self.status,
+                &format!("{} {}", self.message, self.body),
+            )
+            .code;
         let code = match (read, self.status) {
             (Code::Provider, Some(404)) => Code::UnknownModel,
             (Code::Provider, _) => self.otherwise.unwrap_or(read),
             _ => read,
         };
-        let refused = matches!(code, Code::MissingCredential | Code::Quota | Code::RateLimit | Code::Provider);
-        let mentions_limit = self.message.to_lowercase().contains("free usage") || self.body.contains("FreeUsageLimit");
+        let refused = matches!(
+            code,
+            Code::MissingCredential | Code::Quota | Code::RateLimit | Code::Provider
+        );
+        let mentions_limit = self.message.to_lowercase().contains("free usage")
+            || self.body.contains("FreeUsageLimit");
         if models::is_free(model) && (refused || mentions_limit) {
             let message = format!(
                 "OpenCode refused {}: {}. It restricts its free models to its own client. Add a provider of your own with \
@@ -50,6 +64,8 @@ impl Report {
             return Failure::new(Code::Provider, message);
         }
         let delay = self.retry_after.filter(|_| code == Code::RateLimit);
-        launcher.reported(Some(code), self.status, &self.message).retry_after(delay)
+        launcher
+            .reported(Some(code), self.status, &self.message)
+            .retry_after(delay)
     }
 }

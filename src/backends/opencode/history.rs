@@ -16,7 +16,11 @@ use crate::{
 
 /// What the user's side says in these messages, with tool results as text.
 pub fn parts(messages: &[Arc<Message>]) -> Vec<Part<'_>> {
-    messages.iter().flat_map(|message| &message.blocks).flat_map(block_parts).collect()
+    messages
+        .iter()
+        .flat_map(|message| &message.blocks)
+        .flat_map(block_parts)
+        .collect()
 }
 
 fn block_parts(block: &Block) -> Vec<Part<'_>> {
@@ -30,7 +34,11 @@ fn block_parts(block: &Block) -> Vec<Part<'_>> {
 
 /// The history with its calls as fences.
 pub fn fenced(step: &Step) -> Vec<Arc<Message>> {
-    step.request.messages.iter().map(|message| fence::as_text(message, &step.names)).collect()
+    step.request
+        .messages
+        .iter()
+        .map(|message| fence::as_text(message, &step.names))
+        .collect()
 }
 
 /// What `plugin.js` needs to know.
@@ -38,7 +46,9 @@ pub fn host(step: &Step, is_fenced: bool) -> Value {
     let request = &step.request;
     let mut options = json!({});
     if let Some(limit) = step.max_tokens() {
-        options["maxTokens"] = limit.min(step.model.extra["output"].as_u64().unwrap_or(limit)).into();
+        options["maxTokens"] = limit
+            .min(step.model.extra["output"].as_u64().unwrap_or(limit))
+            .into();
     }
     if let Some(temperature) = request.options.temperature {
         options["temperature"] = temperature.into();
@@ -64,24 +74,35 @@ pub fn import(messages: &[Arc<Message>], step: &Step) -> Vec<Value> {
     for (at, message) in messages.iter().enumerate() {
         if message.role == Role::Assistant {
             let rest = &messages[at + 1..];
-            let reply = &rest[..rest.iter().take_while(|next| next.role == Role::User).count()];
-            let results = tool_results(reply).map(|result| (result.call_id.as_str(), result)).collect();
+            let reply = &rest[..rest
+                .iter()
+                .take_while(|next| next.role == Role::User)
+                .count()];
+            let results = tool_results(reply)
+                .map(|result| (result.call_id.as_str(), result))
+                .collect();
             answered = message.calls().map(|call| &call.id).collect();
             turns.push(assistant(message, &results, step));
             continue;
         }
-        let is_placed =
-            |block: &&Block| matches!(block, Block::ToolResult(result) if answered.contains(&&result.call_id));
+        let is_placed = |block: &&Block| matches!(block, Block::ToolResult(result) if answered.contains(&&result.call_id));
         let first = turns.len();
         // A turn is one text and then its images.
-        for part in message.blocks.iter().filter(|block| !is_placed(block)).flat_map(block_parts) {
+        for part in message
+            .blocks
+            .iter()
+            .filter(|block| !is_placed(block))
+            .flat_map(block_parts)
+        {
             match part {
                 Part::Text(text) => turns.push(user(text)),
                 Part::Image(image) => {
                     if turns.len() == first {
                         turns.push(user(String::new()));
                     }
-                    if let Some(Value::Array(files)) = turns.last_mut().and_then(|turn| turn.get_mut("files")) {
+                    if let Some(Value::Array(files)) =
+                        turns.last_mut().and_then(|turn| turn.get_mut("files"))
+                    {
                         files.push(
                             json!({ "data": image.base64, "mime": image.media_type, "source": { "type": "inline" } }),
                         );
@@ -95,9 +116,16 @@ pub fn import(messages: &[Arc<Message>], step: &Step) -> Vec<Value> {
 
 /// A history with each kind of turn, to see whether an import works.
 pub fn sample() -> Vec<Value> {
-    let call = ToolCall { id: "call".into(), name: "tool".into(), arguments: String::new() };
+    let call = ToolCall {
+        id: "call".into(),
+        name: "tool".into(),
+        arguments: String::new(),
+    };
     let model = json!({ "providerID": AGENT, "id": AGENT });
-    numbered(vec![user("Test.".into()), assistant_turn(model, vec![tool(&call, "tool", None)])])
+    numbered(vec![
+        user("Test.".into()),
+        assistant_turn(model, vec![tool(&call, "tool", None)]),
+    ])
 }
 
 /// Ids are unique over all sessions, and `plugin.js` knows ours by their start.
@@ -118,18 +146,37 @@ fn user(text: String) -> Value {
 /// Providers sign or encrypt reasoning, and tag texts and calls. An answer of this same model gets all that back.
 fn assistant(message: &Message, results: &HashMap<&str, &ToolResult>, step: &Step) -> Value {
     let is_own = message.replay["opencode"] == step.model.id.as_str();
-    let replay = if is_own { &message.replay } else { &Value::Null };
-    let signed = |kind: &'static str| replay["parts"].items().iter().filter(move |part| part["type"] == kind);
+    let replay = if is_own {
+        &message.replay
+    } else {
+        &Value::Null
+    };
+    let signed = |kind: &'static str| {
+        replay["parts"]
+            .items()
+            .iter()
+            .filter(move |part| part["type"] == kind)
+    };
     let mut content: Vec<_> = signed("reasoning").cloned().collect();
     let has_signed_reasoning = !content.is_empty();
-    let (mut texts, mut calls) = (signed("text").map(|part| &part["native"]), replay["calls"].items().iter());
+    let (mut texts, mut calls) = (
+        signed("text").map(|part| &part["native"]),
+        replay["calls"].items().iter(),
+    );
     for block in &message.blocks {
         let (mut item, native) = match block {
-            Block::Reasoning(text) if !has_signed_reasoning => (json!({ "type": "reasoning", "text": text }), None),
-            Block::Text(text) => (json!({ "type": "text", "text": text }), texts.next()),
-            Block::ToolCall(call) => {
-                (tool(call, &step.alias(&call.name), results.get(call.id.as_str()).copied()), calls.next())
+            Block::Reasoning(text) if !has_signed_reasoning => {
+                (json!({ "type": "reasoning", "text": text }), None)
             }
+            Block::Text(text) => (json!({ "type": "text", "text": text }), texts.next()),
+            Block::ToolCall(call) => (
+                tool(
+                    call,
+                    &step.alias(&call.name),
+                    results.get(call.id.as_str()).copied(),
+                ),
+                calls.next(),
+            ),
             _ => continue,
         };
         if let Some(native) = native.filter(|native| native.is_object()) {
@@ -137,11 +184,18 @@ fn assistant(message: &Message, results: &HashMap<&str, &ToolResult>, step: &Ste
         }
         content.push(item);
     }
-    assistant_turn(json!({ "providerID": step.model.extra["provider"], "id": step.model.extra["id"] }), content)
+    assistant_turn(
+        json!({ "providerID": step.model.extra["provider"], "id": step.model.extra["id"] }),
+        content,
+    )
 }
 
 fn assistant_turn(model: Value, content: Vec<Value>) -> Value {
-    let finish = if content.iter().any(|item| item["type"] == "tool") { "tool-calls" } else { "stop" };
+    let finish = if content.iter().any(|item| item["type"] == "tool") {
+        "tool-calls"
+    } else {
+        "stop"
+    };
     let mut turn = json!({ "type": "assistant", "time": { "created": 1, "completed": 1 }, "agent": AGENT, "model": model, "finish": finish });
     turn["content"] = content.into();
     turn
@@ -150,13 +204,13 @@ fn assistant_turn(model: Value, content: Vec<Value>) -> Value {
 fn tool(call: &ToolCall, name: &str, result: Option<&ToolResult>) -> Value {
     let text = result.map_or_else(|| "[This call has no result.]".into(), ToolResult::text);
     let images = result.into_iter().flat_map(ToolResult::images);
-    let mut content: Vec<_> =
-        images.map(|image| json!({ "type": "file", "uri": image.data_url(), "mime": image.media_type })).collect();
+    let mut content: Vec<_> = images
+        .map(|image| json!({ "type": "file", "uri": image.data_url(), "mime": image.media_type }))
+        .collect();
     if !text.is_empty() || content.is_empty() {
         content.insert(0, json!({ "type": "text", "text": text }));
     }
-    let mut item =
-        json!({ "type": "tool", "id": NameRules::PLAIN.alias(&call.id), "name": name, "time": { "created": 1 } });
+    let mut item = json!({ "type": "tool", "id": NameRules::PLAIN.alias(&call.id), "name": name, "time": { "created": 1 } });
     item["state"] = json!({ "status": "completed", "input": call.input() });
     item["state"]["content"] = content.into();
     item

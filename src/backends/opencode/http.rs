@@ -39,7 +39,13 @@ pub struct Client {
 
 impl Client {
     pub fn new(port: u16, password: &str) -> Self {
-        Self { port, authorization: format!("Basic {}", BASE64_STANDARD.encode(format!("opencode:{password}"))) }
+        Self {
+            port,
+            authorization: format!(
+                "Basic {}",
+                BASE64_STANDARD.encode(format!("opencode:{password}"))
+            ),
+        }
     }
 
     pub async fn get(&self, path: &str) -> Result<Value, Failure> {
@@ -60,14 +66,19 @@ impl Client {
     pub async fn events(
         &self,
         path: &str,
-    ) -> Result<impl Stream<Item = Result<(Value, usize), Failure>> + Send + Unpin + use<>, Failure> {
-        let body = self.send(Method::GET, path, Bytes::new()).await?.into_body();
+    ) -> Result<impl Stream<Item = Result<(Value, usize), Failure>> + Send + Unpin + use<>, Failure>
+    {
+        let body = self
+            .send(Method::GET, path, Bytes::new())
+            .await?
+            .into_body();
         let unfinished = Arc::new(AtomicUsize::new(0));
         let counter = unfinished.clone();
         let bounded = body.into_data_stream().map(move |chunk| {
             let chunk = chunk.map_err(io::Error::other)?;
             let fits = counter.fetch_add(chunk.len(), Relaxed) <= MAX_BYTES;
-            fits.then_some(chunk).ok_or_else(|| io::Error::other("an event passed the limit of 256 MiB"))
+            fits.then_some(chunk)
+                .ok_or_else(|| io::Error::other("an event passed the limit of 256 MiB"))
         });
         Ok(SseByteStream::new(bounded).map(move |event| {
             unfinished.store(0, Relaxed);
@@ -82,7 +93,12 @@ impl Client {
     }
 
     /// A connection for each request: on loopback that costs next to nothing, and none can have gone stale.
-    async fn send(&self, method: Method, path: &str, body: Bytes) -> Result<Response<Incoming>, Failure> {
+    async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        body: Bytes,
+    ) -> Result<Response<Incoming>, Failure> {
         let request = Request::builder()
             .method(method)
             .uri(path)
@@ -91,9 +107,12 @@ impl Client {
             .header(header::CONTENT_TYPE, "application/json")
             .body(Full::new(body))
             .map_err(unreadable)?;
-        let socket = TcpStream::connect((Ipv4Addr::LOCALHOST, self.port)).await.map_err(lost)?;
+        let socket = TcpStream::connect((Ipv4Addr::LOCALHOST, self.port))
+            .await
+            .map_err(lost)?;
         socket.set_nodelay(true).map_err(lost)?;
-        let (mut sender, connection) = http1::handshake(TokioIo::new(socket)).await.map_err(lost)?;
+        let (mut sender, connection) =
+            http1::handshake(TokioIo::new(socket)).await.map_err(lost)?;
         // It ends when the response has been read or dropped.
         tokio::spawn(connection);
         let response = sender.send_request(request).await.map_err(lost)?;
@@ -106,17 +125,24 @@ impl Client {
         let kind = Failure::quote(error["_tag"].as_str().unwrap_or(error["name"].text()));
         if kind.starts_with("Config") {
             let file = Failure::quote(error["data"]["path"].text());
-            let message =
-                format!("OpenCode cannot read its config {file} ({kind}). Run `opencode` to see the mistake.");
+            let message = format!(
+                "OpenCode cannot read its config {file} ({kind}). Run `opencode` to see the mistake."
+            );
             return Err(Failure::new(Code::InvalidConfig, message));
         }
-        let message = format!("OpenCode answered {path} with {status} {kind}. Run `dsh-llmd doctor`.");
+        let message =
+            format!("OpenCode answered {path} with {status} {kind}. Run `dsh-llmd doctor`.");
         Err(Failure::new(Code::Protocol, message))
     }
 }
 
 async fn read(response: Response<Incoming>) -> Result<Vec<u8>, Failure> {
-    Ok(Limited::new(response.into_body(), MAX_BYTES).collect().await.map_err(lost)?.to_bytes().into())
+    Ok(Limited::new(response.into_body(), MAX_BYTES)
+        .collect()
+        .await
+        .map_err(lost)?
+        .to_bytes()
+        .into())
 }
 
 fn parse(mut json: Vec<u8>) -> Result<Value, Failure> {
@@ -128,11 +154,15 @@ fn parse(mut json: Vec<u8>) -> Result<Value, Failure> {
 }
 
 pub fn lost(why: impl Display) -> Failure {
-    let message =
-        format!("The connection to OpenCode was lost: {why}. Try again; if it recurs, run `dsh-llmd doctor`.");
+    let message = format!(
+        "The connection to OpenCode was lost: {why}. Try again; if it recurs, run `dsh-llmd doctor`."
+    );
     Failure::new(Code::Transport, message)
 }
 
 pub fn unreadable(why: impl Display) -> Failure {
-    Failure::new(Code::Protocol, format!("OpenCode's answer cannot be read: {why}. Run `dsh-llmd doctor`."))
+    Failure::new(
+        Code::Protocol,
+        format!("OpenCode's answer cannot be read: {why}. Run `dsh-llmd doctor`."),
+    )
 }

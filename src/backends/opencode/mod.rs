@@ -34,7 +34,10 @@ const AGENT: &str = "dsh-llmd";
 
 pub static BACKEND: Backend = Backend {
     section: "opencode",
-    routes: &[Route { id: ROUTE, name: "OpenCode" }],
+    routes: &[Route {
+        id: ROUTE,
+        name: "OpenCode",
+    }],
     preset: include_str!("../../../presets/opencode.toml"),
     schema: Keys::json_schema,
     build: |Context { launcher, idle }| {
@@ -43,8 +46,15 @@ pub static BACKEND: Backend = Backend {
             let why = "OpenCode's own tools would act where DSH can neither approve nor record them, so they stay off; remove this key";
             return Err(launcher.section.invalid("toolGate", why));
         }
-        let (server, version, mcp_servers) = (SharedProcess::new(idle), Mutex::default(), Mutex::default());
-        Ok(Arc::new(OpenCode(Arc::new(Cli { launcher, keys, server, version, mcp_servers }))))
+        let (server, version, mcp_servers) =
+            (SharedProcess::new(idle), Mutex::default(), Mutex::default());
+        Ok(Arc::new(OpenCode(Arc::new(Cli {
+            launcher,
+            keys,
+            server,
+            version,
+            mcp_servers,
+        }))))
     },
 };
 
@@ -87,20 +97,33 @@ struct Cli {
 
 impl Cli {
     async fn version(&self) -> Result<String, Failure> {
-        let launch = self.launcher.launch()?.env("TMPDIR", self.launcher.scratch.dir("opencode-tmp")?);
+        let launch = self
+            .launcher
+            .launch()?
+            .env("TMPDIR", self.launcher.scratch.dir("opencode-tmp")?);
         let fingerprint = launch.program.fingerprint();
-        if let Some((_, version)) = self.version.lock().as_ref().filter(|(known, _)| *known == fingerprint) {
+        if let Some((_, version)) = self
+            .version
+            .lock()
+            .as_ref()
+            .filter(|(known, _)| *known == fingerprint)
+        {
             return Ok(version.clone());
         }
         let version = version_in(&launch.args(["--version"]).output().await?).ok_or_else(|| {
-            Failure::new(Code::Protocol, "OpenCode printed no version. Check `opencode.cliPath`, or install it again.")
+            Failure::new(
+                Code::Protocol,
+                "OpenCode printed no version. Check `opencode.cliPath`, or install it again.",
+            )
         })?;
         *self.version.lock() = Some((fingerprint, version.clone()));
         Ok(version)
     }
 
     async fn server(&self) -> Result<Arc<Server>, Failure> {
-        self.server.get(Server::is_usable, self.launcher.start(self.start())).await
+        self.server
+            .get(Server::is_usable, self.launcher.start(self.start()))
+            .await
     }
 
     async fn start(&self) -> Result<Server, Failure> {
@@ -118,22 +141,37 @@ impl Cli {
             }
             self.mcp_servers.lock().extend(enabled);
         }
-        let message =
-            "OpenCode keeps an MCP server on that a managed config demands. Use OpenCode 2, or ask your administrator.";
+        let message = "OpenCode keeps an MCP server on that a managed config demands. Use OpenCode 2, or ask your administrator.";
         Err(Failure::new(Code::InvalidConfig, message))
     }
 
     async fn launch(&self, major: Major) -> Result<Server, Failure> {
-        let (port, password) = (server::free_port(self.keys.port).await?, uuid::Uuid::new_v4().simple().to_string());
-        let launch = recipe::launch(&self.launcher, major, port, &password, &self.mcp_servers.lock())?;
+        let (port, password) = (
+            server::free_port(self.keys.port).await?,
+            uuid::Uuid::new_v4().simple().to_string(),
+        );
+        let launch = recipe::launch(
+            &self.launcher,
+            major,
+            port,
+            &password,
+            &self.mcp_servers.lock(),
+        )?;
         Server::start(launch, major, &password).await
     }
 }
 
 /// The first word like `1.19.5` or `v2.2.5`.
 fn version_in(printed: &str) -> Option<String> {
-    let is_version = |word: &&str| word.split_once('.').is_some_and(|(major, _)| major.parse::<u32>().is_ok());
-    printed.split_whitespace().map(|word| word.trim_start_matches('v')).find(is_version).map(str::to_owned)
+    let is_version = |word: &&str| {
+        word.split_once('.')
+            .is_some_and(|(major, _)| major.parse::<u32>().is_ok())
+    };
+    printed
+        .split_whitespace()
+        .map(|word| word.trim_start_matches('v'))
+        .find(is_version)
+        .map(str::to_owned)
 }
 
 #[async_trait]
@@ -143,12 +181,18 @@ impl LlmAdapter for OpenCode {
     }
 
     fn catalog_ttl(&self) -> Option<Duration> {
-        self.0.keys.model_refresh_interval_ms.map(Duration::from_millis)
+        self.0
+            .keys
+            .model_refresh_interval_ms
+            .map(Duration::from_millis)
     }
 
     /// An id without a provider is one of OpenCode's hosted models.
     fn pick(&self, route: &str, id: &str, listing: &Listing) -> Option<Model> {
-        listing.find(route, id).or_else(|| listing.find(route, &format!("{}/{id}", models::HOSTED))).cloned()
+        listing
+            .find(route, id)
+            .or_else(|| listing.find(route, &format!("{}/{id}", models::HOSTED)))
+            .cloned()
     }
 
     async fn open(&self, step: &Step) -> Result<Box<dyn Session>, Failure> {
@@ -185,6 +229,9 @@ impl LlmAdapter for OpenCode {
 
     async fn diagnose(&self) -> Result<Diagnosis, Failure> {
         let credential = models::providers(&self.fetch_models().await?);
-        Ok(Diagnosis { version: Some(self.0.version().await?), credential })
+        Ok(Diagnosis {
+            version: Some(self.0.version().await?),
+            credential,
+        })
     }
 }

@@ -54,15 +54,37 @@ impl Server {
         let mut process = launch.spawn()?;
         let connect = async {
             let http = Client::new(announced_port(&mut process).await?, password);
-            let mut events = http.events(if major == Major::One { "/global/event" } else { "/api/event" }).await?;
+            let mut events = http
+                .events(if major == Major::One {
+                    "/global/event"
+                } else {
+                    "/api/event"
+                })
+                .await?;
             // Its greeting shows that no later event will be missed.
-            events.next().await.ok_or_else(|| http::lost("it sent no events"))??;
+            events
+                .next()
+                .await
+                .ok_or_else(|| http::lost("it sent no events"))??;
             Ok((http, events))
         };
-        let (http, events) = connect.await.map_err(|failure| process.with_stderr(failure))?;
+        let (http, events) = connect
+            .await
+            .map_err(|failure| process.with_stderr(failure))?;
         let state = Arc::<Mutex<State>>::default();
-        let reader = AbortOnDropHandle::new(tokio::spawn(dispatch(process, events, major, state.clone())));
-        Ok(Self { major, http, directory: launch.cwd.to_string_lossy().into(), state, reader })
+        let reader = AbortOnDropHandle::new(tokio::spawn(dispatch(
+            process,
+            events,
+            major,
+            state.clone(),
+        )));
+        Ok(Self {
+            major,
+            http,
+            directory: launch.cwd.to_string_lossy().into(),
+            state,
+            reader,
+        })
     }
 
     pub fn is_usable(&self) -> bool {
@@ -78,7 +100,9 @@ impl Server {
     /// Ends the process now. Its sessions fail in a way that DSH retries.
     pub fn end(&self) {
         self.reader.abort();
-        self.state.lock().end(http::lost("it was stopped after a time-out"));
+        self.state
+            .lock()
+            .end(http::lost("it was stopped after a time-out"));
     }
 
     /// Whether it takes a whole history and real tools for each step.
@@ -97,7 +121,11 @@ impl Server {
         if state.ended.is_none() {
             state.listeners.insert(id.into(), sender);
         }
-        Remote { server: self.clone(), id: id.into(), events }
+        Remote {
+            server: self.clone(),
+            id: id.into(),
+            events,
+        }
     }
 
     pub async fn remove_session(&self, id: &str) {
@@ -111,7 +139,9 @@ impl Server {
         };
         match timeout(HUNG, remove).await {
             Ok(Ok(_)) => {}
-            Ok(Err(failure)) => tracing::debug!(code = ?failure.code, "an OpenCode session was not deleted"),
+            Ok(Err(failure)) => {
+                tracing::debug!(code = ?failure.code, "an OpenCode session was not deleted")
+            }
             Err(_) => self.retire(),
         }
     }
@@ -127,7 +157,14 @@ pub struct Remote {
 impl Remote {
     pub async fn next(&mut self) -> Result<Value, Failure> {
         let event = self.events.recv().await;
-        event.ok_or_else(|| self.server.state.lock().ended.clone().unwrap_or_else(|| http::lost("too many events")))
+        event.ok_or_else(|| {
+            self.server
+                .state
+                .lock()
+                .ended
+                .clone()
+                .unwrap_or_else(|| http::lost("too many events"))
+        })
     }
 }
 
@@ -144,11 +181,15 @@ impl Drop for Remote {
 pub async fn free_port(configured: u16) -> Result<u16, Failure> {
     let mut attempts = 0;
     loop {
-        match TcpListener::bind((Ipv4Addr::LOCALHOST, configured)).await.and_then(|socket| socket.local_addr()) {
+        match TcpListener::bind((Ipv4Addr::LOCALHOST, configured))
+            .await
+            .and_then(|socket| socket.local_addr())
+        {
             Ok(address) => return Ok(address.port()),
             Err(error) if attempts == 60 => {
-                let message =
-                    format!("OpenCode cannot have port {configured}: {error}. Change or remove `opencode.port`.");
+                let message = format!(
+                    "OpenCode cannot have port {configured}: {error}. Change or remove `opencode.port`."
+                );
                 return Err(Failure::new(Code::InvalidConfig, message));
             }
             Err(_) => attempts += 1,
@@ -159,8 +200,9 @@ pub async fn free_port(configured: u16) -> Result<u16, Failure> {
 
 async fn announced_port(process: &mut Process) -> Result<u16, Failure> {
     while let Some(line) = process.line().await? {
-        let digits =
-            line.split_once("http://127.0.0.1:").and_then(|(_, rest)| rest.split(|c: char| !c.is_ascii_digit()).next());
+        let digits = line
+            .split_once("http://127.0.0.1:")
+            .and_then(|(_, rest)| rest.split(|c: char| !c.is_ascii_digit()).next());
         if let Some(port) = digits.and_then(|digits| digits.parse().ok()) {
             return Ok(port);
         }
@@ -192,8 +234,14 @@ async fn dispatch(
             Major::One => (v1::unwrap(frame), v1::FIELDS),
             Major::Two => (frame, v2::FIELDS),
         };
-        let (id, listeners) = (event[fields]["sessionID"].text().to_owned(), &mut state.lock().listeners);
-        if listeners.get(&id).is_some_and(|listener| listener.send(event, bytes).is_err()) {
+        let (id, listeners) = (
+            event[fields]["sessionID"].text().to_owned(),
+            &mut state.lock().listeners,
+        );
+        if listeners
+            .get(&id)
+            .is_some_and(|listener| listener.send(event, bytes).is_err())
+        {
             listeners.remove(&id);
         }
     };

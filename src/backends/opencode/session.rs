@@ -37,15 +37,26 @@ enum Mode {
 
 impl Conversation {
     pub async fn open(cli: Arc<Cli>, server: Arc<Server>, step: &Step) -> Result<Self, Failure> {
-        let (remote, mode) =
-            if server.takes_steps() { open_step(&server, step).await? } else { open_chat(&server, step).await? };
+        let (remote, mode) = if server.takes_steps() {
+            open_step(&server, step).await?
+        } else {
+            open_chat(&server, step).await?
+        };
         Ok(Self { cli, remote, mode })
     }
 
     async fn read(&mut self, step: &Step) -> Result<Result<Ending, Report>, Failure> {
         let fenced = !matches!(self.mode, Mode::Step { fenced: false });
-        let mut answer = Answer::new(step, fenced, self.cli.keys.native_tool_bridge != Some(false));
-        let read = if self.remote.server.major == Major::One { v1::read } else { v2::read };
+        let mut answer = Answer::new(
+            step,
+            fenced,
+            self.cli.keys.native_tool_bridge != Some(false),
+        );
+        let read = if self.remote.server.major == Major::One {
+            v1::read
+        } else {
+            v2::read
+        };
         loop {
             let outcome = read(&mut answer, &self.remote.next().await?);
             step.alive();
@@ -56,9 +67,17 @@ impl Conversation {
     }
 
     async fn go_on(&mut self, step: &Step, tail: &[Arc<Message>]) -> Result<(), Failure> {
-        let idle = if self.remote.server.major == Major::One { v1::IDLE } else { v2::IDLE };
+        let idle = if self.remote.server.major == Major::One {
+            v1::IDLE
+        } else {
+            v2::IDLE
+        };
         while self.remote.next().await?["type"] != idle {}
-        let system = if let Mode::Chat { system } = &self.mode { system.as_str() } else { "" };
+        let system = if let Mode::Chat { system } = &self.mode {
+            system.as_str()
+        } else {
+            ""
+        };
         prompt(&self.remote, step, system, history::parts(tail)).await
     }
 }
@@ -71,7 +90,14 @@ async fn open_step(server: &Arc<Server>, step: &Step) -> Result<(Remote, Mode), 
         history::import(&step.request.messages, step)
     };
     let remote = server.adopt(&v2::new_id());
-    v2::import(server, &remote.id, v2::model(step), history::host(step, fenced), messages).await?;
+    v2::import(
+        server,
+        &remote.id,
+        v2::model(step),
+        history::host(step, fenced),
+        messages,
+    )
+    .await?;
     v2::prompt(&remote, Vec::new()).await?;
     Ok((remote, Mode::Step { fenced }))
 }
@@ -88,7 +114,10 @@ async fn open_chat(server: &Arc<Server>, step: &Step) -> Result<(Remote, Mode), 
         Major::One => server.adopt(&v1::create(server).await?),
         Major::Two => {
             // Its stable interface has no place for a system prompt.
-            parts.splice(..0, (!system.is_empty()).then(|| Part::Text(std::mem::take(&mut system))));
+            parts.splice(
+                ..0,
+                (!system.is_empty()).then(|| Part::Text(std::mem::take(&mut system))),
+            );
             let remote = server.adopt(&v2::new_id());
             v2::create(&remote, step).await?;
             remote
@@ -98,7 +127,12 @@ async fn open_chat(server: &Arc<Server>, step: &Step) -> Result<(Remote, Mode), 
     Ok((remote, Mode::Chat { system }))
 }
 
-async fn prompt(remote: &Remote, step: &Step, system: &str, parts: Vec<Part<'_>>) -> Result<(), Failure> {
+async fn prompt(
+    remote: &Remote,
+    step: &Step,
+    system: &str,
+    parts: Vec<Part<'_>>,
+) -> Result<(), Failure> {
     match remote.server.major {
         Major::One => v1::prompt(remote, step, system, parts).await,
         Major::Two => v2::prompt(remote, parts).await,
@@ -108,11 +142,19 @@ async fn prompt(remote: &Remote, step: &Step, system: &str, parts: Vec<Part<'_>>
 #[async_trait]
 impl Session for Conversation {
     async fn answer(&mut self, step: &Step) -> Result<Ending, Failure> {
-        let outcome = self.read(step).await?.map_err(|report| report.into_failure(&self.cli.launcher, &step.model));
+        let outcome = self
+            .read(step)
+            .await?
+            .map_err(|report| report.into_failure(&self.cli.launcher, &step.model));
         let server = &self.remote.server;
         // Version 1 reads logins and providers once, and the user is about to change them.
-        let is_setup = |failure: &Failure| matches!(failure.code, Code::MissingCredential | Code::UnknownModel);
-        if server.major == Major::One && self.cli.keys.port == 0 && outcome.as_ref().is_err_and(is_setup) {
+        let is_setup = |failure: &Failure| {
+            matches!(failure.code, Code::MissingCredential | Code::UnknownModel)
+        };
+        if server.major == Major::One
+            && self.cli.keys.port == 0
+            && outcome.as_ref().is_err_and(is_setup)
+        {
             server.retire();
         }
         if server.is_usable() {

@@ -24,32 +24,52 @@ pub const IDLE: &str = "session.idle";
 pub async fn enabled_mcp_servers(server: &Server) -> Result<Vec<String>, Failure> {
     let config = server.http.get("/config").await?;
     let servers = config["mcp"].as_object().into_iter().flatten();
-    Ok(servers.filter(|(_, about)| about["enabled"] != false).map(|(name, _)| name.clone()).collect())
+    Ok(servers
+        .filter(|(_, about)| about["enabled"] != false)
+        .map(|(name, _)| name.clone())
+        .collect())
 }
 
 /// Only rules on the session hold against a project's config, and `ask` lets some commands through.
 pub async fn create(server: &Server) -> Result<String, Failure> {
     let body = json!({ "title": AGENT, "permission": [{ "permission": "*", "pattern": "*", "action": "deny" }] });
-    server.http.post("/session", body).await?["id"].non_empty().ok_or_else(|| http::unreadable("a session has no id"))
+    server.http.post("/session", body).await?["id"]
+        .non_empty()
+        .ok_or_else(|| http::unreadable("a session has no id"))
 }
 
-pub async fn prompt(remote: &Remote, step: &Step, system: &str, parts: Vec<Part<'_>>) -> Result<(), Failure> {
+pub async fn prompt(
+    remote: &Remote,
+    step: &Step,
+    system: &str,
+    parts: Vec<Part<'_>>,
+) -> Result<(), Failure> {
     let parts = parts.into_iter().map(|part| match part {
         Part::Text(text) => json!({ "type": "text", "text": text }),
-        Part::Image(image) => json!({ "type": "file", "mime": image.media_type, "url": image.data_url() }),
+        Part::Image(image) => {
+            json!({ "type": "file", "mime": image.media_type, "url": image.data_url() })
+        }
     });
-    let model = json!({ "providerID": step.model.extra["provider"], "modelID": step.model.extra["id"] });
+    let model =
+        json!({ "providerID": step.model.extra["provider"], "modelID": step.model.extra["id"] });
     let mut body = json!({ "agent": AGENT, "model": model, "system": system });
     body["parts"] = parts.collect();
     if let Some(effort) = step.effort() {
         body["variant"] = effort.into();
     }
-    remote.server.http.post(&format!("/session/{}/prompt_async", remote.id), body).await.map(drop)
+    remote
+        .server
+        .http
+        .post(&format!("/session/{}/prompt_async", remote.id), body)
+        .await
+        .map(drop)
 }
 
 /// The event in a frame of the stream, unless it only echoes an image.
 pub fn unwrap(mut frame: Value) -> Value {
-    let event = frame.get_mut("payload").filter(|event| event[FIELDS]["part"]["type"] != "file");
+    let event = frame
+        .get_mut("payload")
+        .filter(|event| event[FIELDS]["part"]["type"] != "file");
     event.map(Value::take).unwrap_or_default()
 }
 
@@ -59,7 +79,9 @@ pub fn read(answer: &mut Answer, event: &Value) -> Option<Outcome> {
         "message.part.delta" => answer.delta(fields["partID"].text(), fields["delta"].text()),
         "message.part.updated" => return read_part(answer, &fields["part"]),
         "session.error" => return Some(Err(error(&fields["error"]))),
-        "session.status" if fields["status"]["type"] == "retry" => return Some(Err(retry(&fields["status"]))),
+        "session.status" if fields["status"]["type"] == "retry" => {
+            return Some(Err(retry(&fields["status"])));
+        }
         IDLE => return Some(Err(Report::cut_short())),
         _ => {}
     }
@@ -73,14 +95,24 @@ fn read_part(answer: &mut Answer, part: &Value) -> Option<Outcome> {
         // The user's own text is echoed as a part too.
         _ if answer.message.as_deref() != Some(message) => {}
         kind @ ("text" | "reasoning") => {
-            answer.begin(id, if kind == "text" { Kind::Text } else { Kind::Reasoning });
+            answer.begin(
+                id,
+                if kind == "text" {
+                    Kind::Text
+                } else {
+                    Kind::Reasoning
+                },
+            );
             if part["time"]["end"].is_number() {
                 answer.end(id, part["text"].text(), &Value::Null);
             }
         }
         "tool" => {
             let call = answer.call(part["callID"].text());
-            (call.name, call.arguments) = (part["tool"].text().into(), part["state"]["input"].to_string());
+            (call.name, call.arguments) = (
+                part["tool"].text().into(),
+                part["state"]["input"].to_string(),
+            );
         }
         "step-finish" => {
             answer.usage(&part["tokens"]);
@@ -111,7 +143,10 @@ fn error(error: &Value) -> Report {
 
 /// The announcement of a retry has no status. That OpenCode would try again shows that the failure may pass.
 fn retry(status: &Value) -> Report {
-    let next = UNIX_EPOCH.elapsed().ok().and_then(|now| Duration::from_millis(status["next"].count()).checked_sub(now));
+    let next = UNIX_EPOCH
+        .elapsed()
+        .ok()
+        .and_then(|now| Duration::from_millis(status["next"].count()).checked_sub(now));
     Report {
         otherwise: Some(Code::Server),
         message: status["message"].text().into(),

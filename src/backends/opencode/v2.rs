@@ -32,7 +32,11 @@ pub fn new_id() -> String {
 pub async fn prepare(server: &Server, scratch: &Scratch) -> Result<(), Failure> {
     // This one waits until the directory has loaded, and its plugins with it.
     server.http.get("/api/model").await?;
-    let sessions = server.http.get(&format!("/api/session?search={AGENT}&limit=200")).await.unwrap_or_default();
+    let sessions = server
+        .http
+        .get(&format!("/api/session?search={AGENT}&limit=200"))
+        .await
+        .unwrap_or_default();
     for session in sessions["data"].items() {
         let directory = Path::new(session["location"]["directory"].text());
         if session["title"] == AGENT && scratch.is_ours_or_abandoned(directory) {
@@ -45,20 +49,30 @@ pub async fn prepare(server: &Server, scratch: &Scratch) -> Result<(), Failure> 
     if plugins["data"].items().iter().any(is_ours) && can_import(server).await {
         server.allow_steps();
     } else {
-        tracing::warn!("this OpenCode 2 takes no plugin or no history, so tools are called through the fence");
+        tracing::warn!(
+            "this OpenCode 2 takes no plugin or no history, so tools are called through the fence"
+        );
     }
     Ok(())
 }
 
 async fn can_import(server: &Server) -> bool {
     let (id, model) = (new_id(), json!({ "providerID": AGENT, "id": AGENT }));
-    let imported = import(server, &id, model, json!({ "system": "" }), super::history::sample()).await;
+    let imported = import(
+        server,
+        &id,
+        model,
+        json!({ "system": "" }),
+        super::history::sample(),
+    )
+    .await;
     server.remove_session(&id).await;
     imported.is_ok_and(|session| session["data"]["metadata"]["dsh"].is_object())
 }
 
 pub fn model(step: &Step) -> Value {
-    let mut model = json!({ "providerID": step.model.extra["provider"], "id": step.model.extra["id"] });
+    let mut model =
+        json!({ "providerID": step.model.extra["provider"], "id": step.model.extra["id"] });
     if let Some(effort) = step.effort() {
         model["variant"] = effort.into();
     }
@@ -67,7 +81,8 @@ pub fn model(step: &Step) -> Value {
 
 /// Only rules on the session hold against a project's config and stored approvals, and `ask` lets some commands through.
 fn session(server: &Server, id: &str, model: Value, tools: usize) -> Value {
-    let rule = |action: &str, effect| json!({ "action": action, "resource": "*", "effect": effect });
+    let rule =
+        |action: &str, effect| json!({ "action": action, "resource": "*", "effect": effect });
     // Each slot that is allowed costs time, so they come in tens.
     let slots = (0..tools.div_ceil(10)).map(|tens| rule(&format!("dsh_slot_{tens:02}*"), "allow"));
     let permissions: Vec<_> = [rule("*", "deny")].into_iter().chain(slots).collect();
@@ -78,7 +93,15 @@ fn session(server: &Server, id: &str, model: Value, tools: usize) -> Value {
 }
 
 pub async fn create(remote: &Remote, step: &Step) -> Result<(), Failure> {
-    remote.server.http.post("/api/session", session(&remote.server, &remote.id, model(step), 0)).await.map(drop)
+    remote
+        .server
+        .http
+        .post(
+            "/api/session",
+            session(&remote.server, &remote.id, model(step), 0),
+        )
+        .await
+        .map(drop)
 }
 
 /// Makes a session that has `messages` behind it. `host` is for `plugin.js`.
@@ -93,11 +116,15 @@ pub async fn import(
     info["projectID"] = AGENT.into();
     info["time"] = json!({ "created": 1, "updated": 1 });
     info["cost"] = 0.into();
-    info["tokens"] = json!({ "input": 0, "output": 0, "reasoning": 0, "cache": { "read": 0, "write": 0 } });
+    info["tokens"] =
+        json!({ "input": 0, "output": 0, "reasoning": 0, "cache": { "read": 0, "write": 0 } });
     info["metadata"]["dsh"] = host;
     let mut body = json!({ "location": info["location"] });
     (body["info"], body["messages"]) = (info, messages.into());
-    server.http.post("/api/experimental/session/import", body).await
+    server
+        .http
+        .post("/api/experimental/session/import", body)
+        .await
 }
 
 /// With no parts, the model goes on from the history and no message is added.
@@ -110,18 +137,31 @@ pub async fn prompt(remote: &Remote, parts: Vec<Part<'_>>) -> Result<(), Failure
         }
     }
     let body = json!({ "text": texts.join("\n\n"), "files": files });
-    remote.server.http.post(&format!("/api/session/{}/prompt", remote.id), body).await.map(drop)
+    remote
+        .server
+        .http
+        .post(&format!("/api/session/{}/prompt", remote.id), body)
+        .await
+        .map(drop)
 }
 
 pub fn read(answer: &mut Answer, event: &Value) -> Option<Outcome> {
     let fields = &event[FIELDS];
-    let (subject, change) = event["type"].text().strip_prefix("session.")?.split_once('.')?;
-    let (part, id) = (|| format!("{subject}{}", fields["ordinal"]), fields["id"].text());
+    let (subject, change) = event["type"]
+        .text()
+        .strip_prefix("session.")?
+        .split_once('.')?;
+    let (part, id) = (
+        || format!("{subject}{}", fields["ordinal"]),
+        fields["id"].text(),
+    );
     match (subject, change) {
         ("text", "started") => answer.begin(&part(), Kind::Text),
         ("reasoning", "started") => answer.begin(&part(), Kind::Reasoning),
         ("text" | "reasoning", "delta") => answer.delta(&part(), fields["delta"].text()),
-        ("text" | "reasoning", "ended") => answer.end(&part(), fields["text"].text(), &fields["native"]),
+        ("text" | "reasoning", "ended") => {
+            answer.end(&part(), fields["text"].text(), &fields["native"])
+        }
         ("tool", "input.started") => answer.call(id).name = fields["name"].text().into(),
         ("tool", "input.ended") => answer.call(id).arguments = fields["text"].text().into(),
         ("tool", "called") => {
@@ -136,7 +176,9 @@ pub fn read(answer: &mut Answer, event: &Value) -> Option<Outcome> {
             answer.usage(&fields["tokens"]);
             return Some(Ok(fields["finish"].text().into()));
         }
-        ("step" | "execution", "failed") | ("retry", "scheduled") => return Some(Err(error(&fields["error"]))),
+        ("step" | "execution", "failed") | ("retry", "scheduled") => {
+            return Some(Err(error(&fields["error"])));
+        }
         ("execution", "succeeded" | "interrupted") => return Some(Err(Report::cut_short())),
         _ => {}
     }
@@ -150,7 +192,9 @@ fn error(error: &Value) -> Report {
         "provider.auth" if error["status"].is_null() => (Some(Code::MissingCredential), None),
         "provider.rate-limit" => (None, Some(Code::RateLimit)),
         "provider.internal" => (None, Some(Code::Server)),
-        "provider.transport" | "provider.invalid-output" | "aborted" => (None, Some(Code::Transport)),
+        "provider.transport" | "provider.invalid-output" | "aborted" => {
+            (None, Some(Code::Transport))
+        }
         _ => (None, None),
     };
     Report {

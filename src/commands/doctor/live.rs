@@ -23,23 +23,38 @@ pub async fn examine(manager: &Manager, backend: &Backend, section: &mut Section
     let mut name = backend.routes[0].id.to_owned();
     let outcome = timeout(LIMIT, round(manager, backend, &session, &mut name)).await;
     manager.session_ended(&session);
-    let outcome = outcome.unwrap_or_else(|_| Err(format!("It took over {LIMIT:?}. Check the network.").into()));
+    let outcome = outcome
+        .unwrap_or_else(|_| Err(format!("It took over {LIMIT:?}. Check the network.").into()));
     let took = began.elapsed();
-    let code =
-        outcome.as_ref().err().and_then(|error| error.downcast_ref::<Failure>()).map(|failure| json!(failure.code));
+    let code = outcome
+        .as_ref()
+        .err()
+        .and_then(|error| error.downcast_ref::<Failure>())
+        .map(|failure| json!(failure.code));
     section.fact("live", json!({ "model": name, "ok": outcome.is_ok(), "code": code, "ms": took.as_millis() as u64 }));
     match outcome {
         Ok(()) => section.add(Level::Ok, format!("A tool round on {name} took {took:.1?}")),
         Err(error) => {
-            let code =
-                code.as_ref().and_then(|code| code.as_str()).map(|code| format!(" with {code}")).unwrap_or_default();
-            section.add(Level::Problem, format!("A tool round on {name} failed{code}. {error}"))
+            let code = code
+                .as_ref()
+                .and_then(|code| code.as_str())
+                .map(|code| format!(" with {code}"))
+                .unwrap_or_default();
+            section.add(
+                Level::Problem,
+                format!("A tool round on {name} failed{code}. {error}"),
+            )
         }
     };
 }
 
 /// Adds the model to `name` as soon as it is known.
-async fn round(manager: &Manager, backend: &Backend, session: &str, name: &mut String) -> Result<()> {
+async fn round(
+    manager: &Manager,
+    backend: &Backend,
+    session: &str,
+    name: &mut String,
+) -> Result<()> {
     let route = backend.routes[0].id;
     let model = exchange::usual_model(&manager.routes(), route).await?;
     *name += &format!("/{}", model.id);
@@ -48,14 +63,30 @@ async fn round(manager: &Manager, backend: &Backend, session: &str, name: &mut S
         reasoning_effort: model.efforts.first().cloned(),
         model: model.id,
         session_id: Some(session.into()),
-        cwd: Some(manager.routes().driver(route)?.launcher.scratch.dir("doctor")?),
+        cwd: Some(
+            manager
+                .routes()
+                .driver(route)?
+                .launcher
+                .scratch
+                .dir("doctor")?,
+        ),
         ..Options::default()
     };
     let schema_json = json!({ "type": "object", "properties": {} }).to_string();
-    let tools = [Tool { name: TOOL.into(), description: "Returns the code.".into(), schema_json }];
-    let mut request =
-        Request::new(options, SYSTEM.into(), tools.into(), &[exchange::user_message(Block::Text(PROMPT.into()))])?;
-    let answer = async |request: &Request| exchange::step(manager, request.clone(), async |_| Ok(())).await;
+    let tools = [Tool {
+        name: TOOL.into(),
+        description: "Returns the code.".into(),
+        schema_json,
+    }];
+    let mut request = Request::new(
+        options,
+        SYSTEM.into(),
+        tools.into(),
+        &[exchange::user_message(Block::Text(PROMPT.into()))],
+    )?;
+    let answer =
+        async |request: &Request| exchange::step(manager, request.clone(), async |_| Ok(())).await;
 
     let calling = Arc::new(answer(&request).await?.message);
     if !calling.calls().any(|call| call.name == TOOL) {
@@ -66,10 +97,17 @@ async fn round(manager: &Manager, backend: &Backend, session: &str, name: &mut S
     request.messages.push(calling.clone());
     request.messages.extend(calling.calls().map(|call| {
         let content = vec![Block::Text(code.clone())];
-        exchange::user_message(Block::ToolResult(ToolResult { call_id: call.id.clone(), content, is_error: false }))
+        exchange::user_message(Block::ToolResult(ToolResult {
+            call_id: call.id.clone(),
+            content,
+            is_error: false,
+        }))
     }));
     if !answer(&request).await?.message.text().contains(&code) {
-        return Err("The model did not repeat the tool's result. Try again; if it recurs, report it.".into());
+        return Err(
+            "The model did not repeat the tool's result. Try again; if it recurs, report it."
+                .into(),
+        );
     }
     Ok(())
 }

@@ -39,19 +39,28 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
-    let spinner =
-        terminal::spinner(if args.live { "Running a tool round on each CLI" } else { "Checking DSH and the CLIs" });
+    let spinner = terminal::spinner(if args.live {
+        "Running a tool round on each CLI"
+    } else {
+        "Checking DSH and the CLIs"
+    });
     let mut sections = examine(&args).await;
     drop(spinner);
     if args.live {
-        sections.iter_mut().for_each(|section| section.anonymize(env::home_dir().as_deref()));
+        sections
+            .iter_mut()
+            .for_each(|section| section.anonymize(env::home_dir().as_deref()));
     }
     let ok = !sections.iter().any(Section::has_problem);
     if args.json {
         terminal::json(&json!({ "ok": ok, "sections": sections }))?;
     } else {
         sections.iter().try_for_each(Section::print)?;
-        terminal::say(if ok { "No problems found." } else { "Problems were found: see the lines marked FAIL." })?;
+        terminal::say(if ok {
+            "No problems found."
+        } else {
+            "Problems were found: see the lines marked FAIL."
+        })?;
     }
     Ok(exit_code(ok))
 }
@@ -63,7 +72,10 @@ async fn examine(args: &Args) -> Vec<Section> {
     ours.add(Level::Ok, format!("{VERSION} on {platform}"));
     ours.add(
         Level::Note,
-        format!("Config: the `llmd` row of the profile {profile} ({})", profile.patch_file().display()),
+        format!(
+            "Config: the `llmd` row of the profile {profile} ({})",
+            profile.patch_file().display()
+        ),
     );
     ours.fact("version", VERSION);
     ours.fact("platform", platform);
@@ -78,7 +90,9 @@ async fn examine(args: &Args) -> Vec<Section> {
     let profiles: Vec<_> = profiles.into_iter().zip(rows).collect();
 
     let setup = match profiles.iter().find(|(known, _)| *known == profile) {
-        Some((_, Ok(rows))) => Setup::read(&profile, rows).await.map_err(|error| error.to_string()),
+        Some((_, Ok(rows))) => Setup::read(&profile, rows)
+            .await
+            .map_err(|error| error.to_string()),
         Some((_, Err(error))) => Err(error.to_string()),
         None => Ok(Setup::default()),
     };
@@ -92,9 +106,17 @@ async fn examine(args: &Args) -> Vec<Section> {
     });
     let manager = Manager::new(setup.into_routes());
 
-    let clis = join_all(backends::ALL.iter().map(|backend| cli::examine(&manager, backend, live))).await;
+    let clis = join_all(
+        backends::ALL
+            .iter()
+            .map(|backend| cli::examine(&manager, backend, live)),
+    )
+    .await;
     if !clis.iter().any(|(_, ready)| *ready) {
-        ours.add(Level::Problem, "No CLI is installed and logged in. Any one of those below will do.");
+        ours.add(
+            Level::Problem,
+            "No CLI is installed and logged in. Any one of those below will do.",
+        );
     }
     let mut sections = vec![ours, programs, profiles::examine(&profiles)];
     sections.extend(clis.into_iter().map(|(section, _)| section));

@@ -13,10 +13,18 @@ use crate::commands::{
 
 pub fn examine(profiles: &[(Profile, Result<Rows>)]) -> Section {
     let mut section = Section::new("profiles", "Profiles");
-    let profiles: Vec<_> = profiles.iter().filter(|(profile, _)| profile.exists()).collect();
-    let facts = profiles.iter().map(|(profile, _)| json!({ "name": profile.name, "plugin": profile.plugin_version() }));
+    let profiles: Vec<_> = profiles
+        .iter()
+        .filter(|(profile, _)| profile.exists())
+        .collect();
+    let facts = profiles
+        .iter()
+        .map(|(profile, _)| json!({ "name": profile.name, "plugin": profile.plugin_version() }));
     section.fact("profiles", facts.collect::<Vec<_>>());
-    if profiles.iter().all(|(profile, _)| profile.plugin_source().is_none()) {
+    if profiles
+        .iter()
+        .all(|(profile, _)| profile.plugin_source().is_none())
+    {
         let text = format!("No profile in {} has the plugin", host::home().display());
         section.add(Level::Problem, text).fix("dsh-llmd install");
         return section;
@@ -28,8 +36,14 @@ pub fn examine(profiles: &[(Profile, Result<Rows>)]) -> Section {
             finding.fix(format!("dsh-llmd install --profile {profile}"));
         }
     }
-    if let Some(binary) = env::var("DSH_LLMD_BIN").ok().filter(|binary| !binary.trim().is_empty()) {
-        section.add(Level::Note, format!("DSH_LLMD_BIN makes DSH run {binary} in place of the installed daemon"));
+    if let Some(binary) = env::var("DSH_LLMD_BIN")
+        .ok()
+        .filter(|binary| !binary.trim().is_empty())
+    {
+        section.add(
+            Level::Note,
+            format!("DSH_LLMD_BIN makes DSH run {binary} in place of the installed daemon"),
+        );
     }
     section
 }
@@ -40,20 +54,46 @@ fn plugin_in(profile: &Profile, rows: &Result<Rows>) -> (Level, String, bool) {
         return (Level::Note, "no plugin".into(), true);
     }
     let Some(version) = profile.plugin_version() else {
-        return (Level::Problem, "the plugin's files are missing".into(), true);
+        return (
+            Level::Problem,
+            "the plugin's files are missing".into(),
+            true,
+        );
     };
     if !profile.bundles().iter().any(|bundle| bundle == NAME) {
-        return (Level::Warning, format!("plugin {version}, but it is not among the profile's bundles"), true);
+        return (
+            Level::Warning,
+            format!("plugin {version}, but it is not among the profile's bundles"),
+            true,
+        );
     }
     match rows {
-        Err(error) => (Level::Problem, format!("plugin {version}, but DSH cannot boot. {error}"), false),
-        Ok(rows) if rows.find(OUR_ROW).is_some_and(|row| row["disabled"] == true) => {
-            (Level::Warning, format!("plugin {version}, but its row has `disabled: true`"), false)
+        Err(error) => (
+            Level::Problem,
+            format!("plugin {version}, but DSH cannot boot. {error}"),
+            false,
+        ),
+        Ok(rows)
+            if rows
+                .find(OUR_ROW)
+                .is_some_and(|row| row["disabled"] == true) =>
+        {
+            (
+                Level::Warning,
+                format!("plugin {version}, but its row has `disabled: true`"),
+                false,
+            )
         }
-        Ok(_) if version != VERSION => (Level::Warning, format!("plugin {version}, while this is {VERSION}"), true),
-        Ok(_) if is_another_build(&package::binary(&profile.package_dir(NAME))) => {
-            (Level::Warning, format!("plugin {version}, but another build than this one"), true)
-        }
+        Ok(_) if version != VERSION => (
+            Level::Warning,
+            format!("plugin {version}, while this is {VERSION}"),
+            true,
+        ),
+        Ok(_) if is_another_build(&package::binary(&profile.package_dir(NAME))) => (
+            Level::Warning,
+            format!("plugin {version}, but another build than this one"),
+            true,
+        ),
         Ok(_) => (Level::Ok, format!("plugin {version}"), false),
     }
 }

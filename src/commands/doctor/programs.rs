@@ -23,10 +23,15 @@ struct Found {
 impl Found {
     async fn ask(path: PathBuf, mut command: Command) -> Self {
         // In a project, a version manager would answer for that project.
-        let outside = env::home_dir().filter(|home| home.is_dir()).unwrap_or_else(env::temp_dir);
+        let outside = env::home_dir()
+            .filter(|home| home.is_dir())
+            .unwrap_or_else(env::temp_dir);
         command.arg("--version").current_dir(outside);
         let printed = host::output(command, host::QUICK).await.unwrap_or_default();
-        Self { path, version: version_in(&printed) }
+        Self {
+            path,
+            version: version_in(&printed),
+        }
     }
 
     async fn named(name: &str) -> Option<Self> {
@@ -39,7 +44,10 @@ pub async fn examine() -> Section {
     let dsh = Dsh::find();
     let ask_dsh = async {
         let dsh = dsh.as_ref()?;
-        Some(tokio::join!(Found::ask(dsh.path().clone(), dsh.command()), dsh.lacks_home()))
+        Some(tokio::join!(
+            Found::ask(dsh.path().clone(), dsh.command()),
+            dsh.lacks_home()
+        ))
     };
     let (asked, node, pnpm) = tokio::join!(ask_dsh, Found::named("node"), Found::named("pnpm"));
     let (found, lacks_home) = asked.unzip();
@@ -49,21 +57,38 @@ pub async fn examine() -> Section {
     if lacks_home == Some(true) {
         let home = host::home();
         let text = "This dsh starts only with DSH_HOME set. Set it in your shell's profile too.";
-        let set = if cfg!(windows) { "setx DSH_HOME " } else { "export DSH_HOME=" };
-        section.add(Level::Warning, text).fix(format!("{set}\"{}\"", home.display()));
+        let set = if cfg!(windows) {
+            "setx DSH_HOME "
+        } else {
+            "export DSH_HOME="
+        };
+        section
+            .add(Level::Warning, text)
+            .fix(format!("{set}\"{}\"", home.display()));
     }
     // Whether DSH runs says all there is to say about Node: the one from PyPI and the desktop app bring their own.
-    if let Some(Found { path, version: Some(version) }) = &node {
+    if let Some(Found {
+        path,
+        version: Some(version),
+    }) = &node
+    {
         section.add(Level::Ok, format!("node {version} at {}", path.display()));
     }
     match &pnpm {
-        Some(Found { path, version: Some(version) }) => {
+        Some(Found {
+            path,
+            version: Some(version),
+        }) => {
             section.add(Level::Ok, format!("pnpm {version} at {}", path.display()));
         }
         _ if dsh.is_some_and(|dsh| dsh.from_desktop_app) => {}
         _ => {
             let text = "No pnpm runs here. Installing and removing plugins needs it: see https://pnpm.io/installation";
-            section.add(Level::Warning, text).fix(if node.is_some() { "npm install -g pnpm" } else { "" });
+            section.add(Level::Warning, text).fix(if node.is_some() {
+                "npm install -g pnpm"
+            } else {
+                ""
+            });
         }
     }
     section.fact("dsh", found);
@@ -75,11 +100,27 @@ pub async fn examine() -> Section {
 fn report_dsh(section: &mut Section, dsh: Option<&Found>) {
     let npm = Dsh::INSTALL_WITH_NPM;
     match dsh {
-        Some(Found { path, version: Some(version) }) => {
-            section.add(Level::Ok, format!("dsh {} at {}", tested(version, &TESTED_DSH).1, path.display()));
+        Some(Found {
+            path,
+            version: Some(version),
+        }) => {
+            section.add(
+                Level::Ok,
+                format!(
+                    "dsh {} at {}",
+                    tested(version, &TESTED_DSH).1,
+                    path.display()
+                ),
+            );
         }
-        Some(Found { path, version: None }) => {
-            let text = format!("dsh at {} does not run. If it is from npm, it needs Node 22 or newer.", path.display());
+        Some(Found {
+            path,
+            version: None,
+        }) => {
+            let text = format!(
+                "dsh at {} does not run. If it is from npm, it needs Node 22 or newer.",
+                path.display()
+            );
             section.add(Level::Problem, text).fix(Dsh::INSTALL);
         }
         None => {
@@ -97,7 +138,10 @@ mod tests {
 
     #[test]
     fn the_tested_versions_of_dsh_are_those_that_the_tests_run() {
-        let hosts = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/support/hosts.mjs"));
+        let hosts = std::fs::read_to_string(concat!(
+            env!("CARGO_MANIFEST_DIR"),
+            "/tests/e2e/support/hosts.mjs"
+        ));
         let versions: Vec<_> = hosts
             .unwrap()
             .split("version: ")

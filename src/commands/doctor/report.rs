@@ -46,21 +46,33 @@ impl Finding {
 
 impl Section {
     pub fn new(id: &'static str, title: &str) -> Self {
-        Self { id, title: title.into(), facts: Map::new(), findings: Vec::new() }
+        Self {
+            id,
+            title: title.into(),
+            facts: Map::new(),
+            findings: Vec::new(),
+        }
     }
 
     pub fn fact(&mut self, key: &str, value: impl Serialize) {
-        self.facts.insert(key.into(), serde_json::to_value(value).unwrap_or_default());
+        self.facts
+            .insert(key.into(), serde_json::to_value(value).unwrap_or_default());
     }
 
     pub fn add(&mut self, level: Level, text: impl ToString) -> &mut Finding {
         let at = self.findings.len();
-        self.findings.push(Finding { level, text: text.to_string(), fix: None });
+        self.findings.push(Finding {
+            level,
+            text: text.to_string(),
+            fix: None,
+        });
         &mut self.findings[at]
     }
 
     pub fn has_problem(&self) -> bool {
-        self.findings.iter().any(|finding| finding.level == Level::Problem)
+        self.findings
+            .iter()
+            .any(|finding| finding.level == Level::Problem)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -69,13 +81,20 @@ impl Section {
 
     /// Takes out what tells who the user is. Failures have had their keys taken out already.
     pub fn anonymize(&mut self, home: Option<&Path>) {
-        let home = home.filter(|home| home.parent().is_some()).map(Path::to_string_lossy);
-        let account = Regex::new(r#"[^\s/@`'"(<]+@[A-Za-z][\w-]*(\.[\w-]+)+|//[^\s/@]+@"#).expect("a valid pattern");
+        let home = home
+            .filter(|home| home.parent().is_some())
+            .map(Path::to_string_lossy);
+        let account = Regex::new(r#"[^\s/@`'"(<]+@[A-Za-z][\w-]*(\.[\w-]+)+|//[^\s/@]+@"#)
+            .expect("a valid pattern");
         let hide = |text: &mut String| {
-            let without_home = home.as_ref().map_or(text.clone(), |home| text.replace(&**home, "~"));
+            let without_home = home
+                .as_ref()
+                .map_or(text.clone(), |home| text.replace(&**home, "~"));
             *text = account.replace_all(&without_home, "[hidden]").into_owned();
         };
-        self.facts.values_mut().for_each(|fact| each_string(fact, &hide));
+        self.facts
+            .values_mut()
+            .for_each(|fact| each_string(fact, &hide));
         for Finding { text, fix, .. } in &mut self.findings {
             [text].into_iter().chain(fix).for_each(&hide);
         }
@@ -91,9 +110,15 @@ impl Section {
                 Level::Problem => (RED, "FAIL"),
             };
             // Further lines start at the margin, so that YAML can be copied from them.
-            say(format_args!("  {style}{mark:<4}{style:#}  {}", printable(text)))?;
+            say(format_args!(
+                "  {style}{mark:<4}{style:#}  {}",
+                printable(text)
+            ))?;
             if let Some(fix) = fix {
-                say(format_args!("        Run: {BOLD}{}{BOLD:#}", printable(fix)))?;
+                say(format_args!(
+                    "        Run: {BOLD}{}{BOLD:#}",
+                    printable(fix)
+                ))?;
             }
         }
         say("")
@@ -111,7 +136,13 @@ fn each_string(value: &mut Value, change: &impl Fn(&mut String)) {
 
 /// The version number in what a program prints for `--version`.
 pub fn version_in(printed: &str) -> Option<String> {
-    Some(Regex::new(r"\d+\.\d+[\w.+-]*").ok()?.find(printed)?.as_str().into())
+    Some(
+        Regex::new(r"\d+\.\d+[\w.+-]*")
+            .ok()?
+            .find(printed)?
+            .as_str()
+            .into(),
+    )
 }
 
 /// Whether the test suite runs `version`, and the words for that.
@@ -120,7 +151,10 @@ pub fn tested(version: &str, tested: &[impl AsRef<str>]) -> (bool, String) {
     match tested.contains(&version) {
         true => (true, format!("{version} (tested)")),
         false if tested.is_empty() => (false, version.into()),
-        false => (false, format!("{version} (not tested; tested: {})", tested.join(", "))),
+        false => (
+            false,
+            format!("{version} (not tested; tested: {})", tested.join(", ")),
+        ),
     }
 }
 
@@ -135,10 +169,16 @@ mod tests {
         let mut section = Section::new("cli", "CLI");
         section.fact("searched", ["/home/ann/bin"]);
         section
-            .add(Level::Problem, "ann.b@example.com is blocked at http://ann:pw@10.0.0.1")
+            .add(
+                Level::Problem,
+                "ann.b@example.com is blocked at http://ann:pw@10.0.0.1",
+            )
             .fix("npm i @a/b@1.2 /home/ann");
         section.anonymize(Some(Path::new("/home/ann")));
         let finding = json!({"level": "problem", "text": "[hidden] is blocked at http:[hidden]10.0.0.1", "fix": "npm i @a/b@1.2 ~"});
-        assert_eq!(json!(section), json!({"id": "cli", "title": "CLI", "searched": ["~/bin"], "findings": [finding]}));
+        assert_eq!(
+            json!(section),
+            json!({"id": "cli", "title": "CLI", "searched": ["~/bin"], "findings": [finding]})
+        );
     }
 }

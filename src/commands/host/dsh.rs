@@ -30,7 +30,10 @@ const DESKTOP_PLACES: [&str; 5] = [
 ];
 
 /// Where `npx @deepseek-ai/dsh` leaves it.
-const NPX_PLACES: [&str; 2] = ["~/.npm/_npx/*/node_modules/.bin", "$LOCALAPPDATA/npm-cache/_npx/*/node_modules/.bin"];
+const NPX_PLACES: [&str; 2] = [
+    "~/.npm/_npx/*/node_modules/.bin",
+    "$LOCALAPPDATA/npm-cache/_npx/*/node_modules/.bin",
+];
 
 pub struct Dsh {
     program: Program,
@@ -45,7 +48,11 @@ impl Dsh {
 
     pub fn find() -> Option<Self> {
         let among = |search: Search| {
-            search.find(&["dsh"]).map(|program| Self { program, script: None, from_desktop_app: false })
+            search.find(&["dsh"]).map(|program| Self {
+                program,
+                script: None,
+                from_desktop_app: false,
+            })
         };
         among(Search::usual())
             .or_else(Self::last_booted)
@@ -55,7 +62,11 @@ impl Dsh {
 
     /// The desktop app lets only its own `dsh` change its profile.
     pub fn for_profile(profile: &Profile) -> Result<Self> {
-        let dsh = profile.is_desktop().then(Self::of_desktop_app).flatten().or_else(Self::find);
+        let dsh = profile
+            .is_desktop()
+            .then(Self::of_desktop_app)
+            .flatten()
+            .or_else(Self::find);
         Ok(dsh.ok_or_else(|| {
             let (pip, npm) = (Self::INSTALL, Self::INSTALL_WITH_NPM);
             format!("No `dsh` was found. Activate the Python environment that has it, or run `{pip}` or `{npm}`.")
@@ -64,14 +75,22 @@ impl Dsh {
 
     fn of_desktop_app() -> Option<Self> {
         let program = Search::only(&DESKTOP_PLACES).find(&["dsh"])?;
-        Some(Self { program, script: None, from_desktop_app: true })
+        Some(Self {
+            program,
+            script: None,
+            from_desktop_app: true,
+        })
     }
 
     /// Before 0.2, the DSH from npm links itself into its home when it boots.
     fn last_booted() -> Option<Self> {
-        let script =
-            Some(home().join("profiles/node_modules/@deepseek-ai/dsh/lib/bin.js")).filter(|file| file.is_file())?;
-        Some(Self { program: Search::usual().find(&["node"])?, script: Some(script), from_desktop_app: false })
+        let script = Some(home().join("profiles/node_modules/@deepseek-ai/dsh/lib/bin.js"))
+            .filter(|file| file.is_file())?;
+        Some(Self {
+            program: Search::usual().find(&["node"])?,
+            script: Some(script),
+            from_desktop_app: false,
+        })
     }
 
     pub fn path(&self) -> &PathBuf {
@@ -92,13 +111,17 @@ impl Dsh {
         }
         let mut command = self.command();
         command.env_remove("DSH_HOME").arg("--version");
-        output(command, QUICK).await.is_err_and(|why| why.contains("DSH_HOME"))
+        output(command, QUICK)
+            .await
+            .is_err_and(|why| why.contains("DSH_HOME"))
     }
 
     /// The profile's rows as YAML, with every bundle and patch applied, and no `!!js` value evaluated.
     pub async fn dump_config(&self, profile: &Profile) -> Result<String> {
         let mut command = self.command();
-        command.arg(format!("--profile={profile}")).arg("--dump-config");
+        command
+            .arg(format!("--profile={profile}"))
+            .arg("--dump-config");
         Ok(output(command, QUICK)
             .await
             .map_err(|why| format!("DSH cannot read the config of the profile {profile}. {why}"))?)
@@ -106,12 +129,22 @@ impl Dsh {
 
     /// Runs a JavaScript module on DSH's own Node, as the only plugin of a throwaway home, since the DSH from PyPI
     /// comes with no `node` command. The module gets `input` in `DSH_LLMD_INPUT`, and has to exit.
-    pub async fn run_module(&self, source: &str, input: &str) -> std::result::Result<String, String> {
+    pub async fn run_module(
+        &self,
+        source: &str,
+        input: &str,
+    ) -> std::result::Result<String, String> {
         let prepare = |home: &Path| {
             let profile = home.join("profiles/module");
             fs::create_dir_all(&profile)?;
-            fs::write(profile.join("package.json"), json!({ "dsh": { "profile": { "bundles": [] } } }).to_string())?;
-            fs::write(profile.join("cordis.patch.yml"), "- insert: [{ id: module, name: ./module.mjs }]")?;
+            fs::write(
+                profile.join("package.json"),
+                json!({ "dsh": { "profile": { "bundles": [] } } }).to_string(),
+            )?;
+            fs::write(
+                profile.join("cordis.patch.yml"),
+                "- insert: [{ id: module, name: ./module.mjs }]",
+            )?;
             fs::write(profile.join("module.mjs"), source)
         };
         let home = tempfile::tempdir().and_then(|home| prepare(home.path()).map(|()| home));
@@ -119,45 +152,72 @@ impl Dsh {
         let mut command = self.command();
         // Elsewhere it would load the `.env` of the project that we are in.
         command.arg("--profile=module").current_dir(home.path());
-        command.env("DSH_HOME", home.path()).env("DSH_LLMD_INPUT", input);
+        command
+            .env("DSH_HOME", home.path())
+            .env("DSH_LLMD_INPUT", input);
         output(command, QUICK).await
     }
 
     /// Runs `dsh plugin`, which passes `args` on to pnpm.
     pub async fn plugin(&self, profile: &Profile, args: &[&str]) -> Result<()> {
         let mut command = self.command();
-        command.arg("plugin").arg(format!("--profile={profile}")).args(args);
+        command
+            .arg("plugin")
+            .arg(format!("--profile={profile}"))
+            .args(args);
         if let Some(pnpm) = Search::usual().find(&["pnpm"]) {
-            let path = self.program.path_with_node(env::var_os("PATH").unwrap_or_default());
-            command.env("PATH", env::join_paths(env::split_paths(&path).chain(pnpm.path.parent().map(Into::into)))?);
+            let path = self
+                .program
+                .path_with_node(env::var_os("PATH").unwrap_or_default());
+            command.env(
+                "PATH",
+                env::join_paths(env::split_paths(&path).chain(pnpm.path.parent().map(Into::into)))?,
+            );
         }
         let remedy = if profile.is_desktop() {
             "Quit the desktop app and try again, or add the folder from `dsh-llmd install --out DIR` on its Plugins page."
         } else {
             "It needs pnpm, which `dsh-llmd doctor` checks."
         };
-        output(command, PLUGIN_TIMEOUT).await.map_err(|why| format!("`dsh plugin` failed. {remedy} {why}"))?;
+        output(command, PLUGIN_TIMEOUT)
+            .await
+            .map_err(|why| format!("`dsh plugin` failed. {remedy} {why}"))?;
         Ok(())
     }
 }
 
 pub fn command(program: &Program) -> Command {
     let mut command = Command::from(program.command());
-    command.env("PATH", program.path_with_node(env::var_os("PATH").unwrap_or_default()));
+    command.env(
+        "PATH",
+        program.path_with_node(env::var_os("PATH").unwrap_or_default()),
+    );
     command
 }
 
 /// What a program printed, or a sentence on why it failed.
 pub async fn output(mut command: Command, limit: Duration) -> std::result::Result<String, String> {
-    let output = timeout(limit, command.stdin(Stdio::null()).kill_on_drop(true).output())
-        .await
-        .map_err(|_| format!("It did not end within {limit:?}."))?
-        .map_err(|error| format!("It did not start: {error}."))?;
-    let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    let output = timeout(
+        limit,
+        command.stdin(Stdio::null()).kill_on_drop(true).output(),
+    )
+    .await
+    .map_err(|_| format!("It did not end within {limit:?}."))?
+    .map_err(|error| format!("It did not start: {error}."))?;
+    let [stdout, stderr] =
+        [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
     if output.status.success() {
         return Ok(stdout.into_owned());
     }
     let printed = anstream::adapter::strip_str(&format!("{stdout}{stderr}")).to_string();
-    let without_stack: Vec<_> = printed.trim().lines().filter(|line| !line.starts_with("    at ")).collect();
-    Err(format!("It ended with {}:\n{}", output.status, without_stack.join("\n")))
+    let without_stack: Vec<_> = printed
+        .trim()
+        .lines()
+        .filter(|line| !line.starts_with("    at "))
+        .collect();
+    Err(format!(
+        "It ended with {}:\n{}",
+        output.status,
+        without_stack.join("\n")
+    ))
 }

@@ -31,7 +31,11 @@ pub struct ProfileArg {
 
 impl ProfileArg {
     pub fn profile(&self) -> Profile {
-        let usual = || Profile::all().into_iter().min_by_key(|profile| profile.plugin_source().is_none());
+        let usual = || {
+            Profile::all()
+                .into_iter()
+                .min_by_key(|profile| profile.plugin_source().is_none())
+        };
         self.profile.clone().or_else(usual).unwrap_or_default()
     }
 
@@ -44,7 +48,9 @@ impl ProfileArg {
 }
 
 fn named_home() -> Option<String> {
-    env::var("DSH_HOME").ok().filter(|home| !home.trim().is_empty())
+    env::var("DSH_HOME")
+        .ok()
+        .filter(|home| !home.trim().is_empty())
 }
 
 pub fn home() -> PathBuf {
@@ -59,9 +65,14 @@ pub fn settings(file: &str) -> std::result::Result<Value, String> {
 
 /// The `package.json` in `dir`, or null.
 pub fn manifest(dir: &Path) -> Value {
-    read_text(&dir.join("package.json")).ok().and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default()
+    read_text(&dir.join("package.json"))
+        .ok()
+        .and_then(|text| serde_json::from_str(&text).ok())
+        .unwrap_or_default()
 }
 
 fn read_text(file: &Path) -> std::io::Result<String> {
-    Ok(String::from_utf8_lossy(&fs::read(file)?).trim_start_matches('\u{feff}').into())
+    Ok(String::from_utf8_lossy(&fs::read(file)?)
+        .trim_start_matches('\u{feff}')
+        .into())
 }

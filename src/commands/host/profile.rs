@@ -37,16 +37,35 @@ impl Profile {
             return Ok(profile);
         }
         let names: Vec<_> = all.into_iter().map(|profile| profile.name).collect();
-        let others = if names.is_empty() { String::new() } else { format!(", or use one of: {}", names.join(", ")) };
-        Err(format!("DSH has no such profile. Create it with `dsh-llmd install --profile {name}`{others}"))
+        let others = if names.is_empty() {
+            String::new()
+        } else {
+            format!(", or use one of: {}", names.join(", "))
+        };
+        Err(format!(
+            "DSH has no such profile. Create it with `dsh-llmd install --profile {name}`{others}"
+        ))
     }
 
     /// The profiles that exist: `web`, `desktop`, then the others by name.
     pub fn all() -> Vec<Self> {
-        let folders = home().join("profiles").read_dir().into_iter().flatten().flatten();
-        let mut all: Vec<_> =
-            folders.filter_map(|folder| Self::parse(folder.file_name().to_str()?).ok()).filter(Self::exists).collect();
-        all.sort_by_key(|profile| (*profile != Self::default(), !profile.is_desktop(), profile.name.clone()));
+        let folders = home()
+            .join("profiles")
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten();
+        let mut all: Vec<_> = folders
+            .filter_map(|folder| Self::parse(folder.file_name().to_str()?).ok())
+            .filter(Self::exists)
+            .collect();
+        all.sort_by_key(|profile| {
+            (
+                *profile != Self::default(),
+                !profile.is_desktop(),
+                profile.name.clone(),
+            )
+        });
         all
     }
 

@@ -19,11 +19,15 @@ impl Rows {
         let dsh = Dsh::for_profile(profile).ok().filter(|_| profile.exists());
         let mut composed = None;
         if let Some(dsh) = dsh {
-            let rows = yaml::parse(&dsh.dump_config(profile).await?)
-                .map_err(|error| format!("`dsh --dump-config` printed no YAML ({error}). Upgrade dsh-llmd."))?;
+            let rows = yaml::parse(&dsh.dump_config(profile).await?).map_err(|error| {
+                format!("`dsh --dump-config` printed no YAML ({error}). Upgrade dsh-llmd.")
+            })?;
             composed = Some(with_members(rows.items()));
         }
-        Ok(Self { profile: profile.clone(), composed })
+        Ok(Self {
+            profile: profile.clone(),
+            composed,
+        })
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Value> {
@@ -42,8 +46,11 @@ impl Rows {
         }
         for file in [home().join("cordis.patch.yml"), self.profile.patch_file()] {
             let patches = yaml::read(&file)?;
-            let mut configs =
-                patches.items().iter().filter(|patch| patch["id"] == id).filter_map(|patch| patch.get("config"));
+            let mut configs = patches
+                .items()
+                .iter()
+                .filter(|patch| patch["id"] == id)
+                .filter_map(|patch| patch.get("config"));
             if let Some(config) = configs.next_back() {
                 return Ok(config.clone());
             }
@@ -53,7 +60,10 @@ impl Rows {
 
     /// Whether this DSH reads settings.yaml. From 0.2 on it moves that file into a profile when it first boots.
     pub fn has_settings_file(&self) -> bool {
-        self.composed.is_none() || self.iter().any(|row| row["name"] == "@deepseek-ai/dsh-settings-file")
+        self.composed.is_none()
+            || self
+                .iter()
+                .any(|row| row["name"] == "@deepseek-ai/dsh-settings-file")
     }
 }
 

@@ -32,21 +32,32 @@ impl Setup {
     async fn evaluate(profile: &Profile, config: Value) -> Result<Self> {
         let env_file = home().join(".env");
         if !env_file.is_file() && !config.to_string().contains(yaml::EXPRESSION) {
-            return Ok(Self { config, ..Self::default() });
+            return Ok(Self {
+                config,
+                ..Self::default()
+            });
         }
-        let what = format!("{} or a `!!js` value of the `{OUR_ROW}` row", env_file.display());
-        let dsh = Dsh::for_profile(profile).map_err(|why| format!("Reading {what} needs DSH. {why}"))?;
+        let what = format!(
+            "{} or a `!!js` value of the `{OUR_ROW}` row",
+            env_file.display()
+        );
+        let dsh =
+            Dsh::for_profile(profile).map_err(|why| format!("Reading {what} needs DSH. {why}"))?;
         let input = json!({ "home": home().to_string_lossy(), "config": config });
         let printed = dsh.run_module(include_str!("evaluate.mjs"), &input.to_string()).await.map_err(|why| {
             format!("Cannot read {what}. Outside DSH, such a value can use only `process` and `dshHomePath`. {why}")
         })?;
         let last_line = printed.lines().last().unwrap_or_default();
         // The parser's own message could quote a secret.
-        Ok(serde_json::from_str(last_line).map_err(|_| format!("DSH gave no answer on {what}. Upgrade dsh-llmd."))?)
+        Ok(serde_json::from_str(last_line)
+            .map_err(|_| format!("DSH gave no answer on {what}. Upgrade dsh-llmd."))?)
     }
 
     pub fn into_routes(self) -> Routes {
-        let of_file = self.variables.into_iter().map(|(name, value)| (name.into(), value.into()));
+        let of_file = self
+            .variables
+            .into_iter()
+            .map(|(name, value)| (name.into(), value.into()));
         // What is already set wins.
         let variables = of_file.chain(env::vars_os()).collect();
         Routes::new(backends::ALL, self.config, variables, config::cache_dir())

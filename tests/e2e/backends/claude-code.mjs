@@ -1,27 +1,30 @@
 // The real Claude Code. scenarios/index.mjs describes the fields.
-import assert from 'node:assert/strict'
-import { toolBin } from '../support/home.mjs'
+import assert from "node:assert/strict";
+import { toolBin } from "../support/home.mjs";
 
 export const claudeCode = {
-  route: 'claude-code',
-  model: 'default',
-  effort: 'xhigh',
-  history: 'structured',
-  warm: 'always',
+  route: "claude-code",
+  model: "default",
+  effort: "xhigh",
+  history: "structured",
+  warm: "always",
   parallel: true,
   images: true,
   usage: true,
   maxTokens: true,
-  errors: { 'no-model': 'UNKNOWN_MODEL' },
+  errors: { "no-model": "UNKNOWN_MODEL" },
   setUp: ({ model }) => ({
-    path: [toolBin('claude')],
-    env: { ANTHROPIC_BASE_URL: model.url, ANTHROPIC_API_KEY: 'scripted' },
+    path: [toolBin("claude")],
+    env: { ANTHROPIC_BASE_URL: model.url, ANTHROPIC_API_KEY: "scripted" },
     config: { claudeCode: { useApiKey: true } },
   }),
   /** All that Claude Code adds: a billing marker and a sentence before the system prompt. */
   withoutAdditions(view) {
-    const [marker, identity, ...system] = view.system.split('\n')
-    assert.match(`${marker} ${identity}`, /^x-anthropic-billing-header: .* You are .*Claude Agent SDK\.$/)
-    return { ...view, system: system.join('\n') }
+    const [marker, identity, ...system] = view.system.split("\n");
+    assert.match(
+      `${marker} ${identity}`,
+      /^x-anthropic-billing-header: .* You are .*Claude Agent SDK\.$/,
+    );
+    return { ...view, system: system.join("\n") };
   },
-}
+};

@@ -1,37 +1,43 @@
 // The real Codex. scenarios/index.mjs describes the fields.
-import { join } from 'node:path'
-import { toolBin, write } from '../support/home.mjs'
+import { join } from "node:path";
+import { toolBin, write } from "../support/home.mjs";
 
-const FAILED = '[The tool call failed.]\n'
+const FAILED = "[The tool call failed.]\n";
 
 /** Writes Codex's config.toml. `top` holds keys that go before the first table. */
-export const configure = (dir, model, { top = '', tables = '' } = {}) =>
-  write(join(dir, '.codex/config.toml'), `model_provider = "scripted"\n${top}
+export const configure = (dir, model, { top = "", tables = "" } = {}) =>
+  write(
+    join(dir, ".codex/config.toml"),
+    `model_provider = "scripted"\n${top}
 [model_providers.scripted]
 name = "Scripted"
 base_url = "${model.url}/v1"
 wire_api = "responses"
-${tables}`)
+${tables}`,
+  );
 
 export const codex = {
-  route: 'codex',
-  model: 'gpt-6.3-astra',
-  effort: 'xhigh',
-  history: 'structured',
-  warm: 'always',
+  route: "codex",
+  model: "gpt-6.3-astra",
+  effort: "xhigh",
+  history: "structured",
+  warm: "always",
   parallel: true,
   images: true,
   usage: true,
   maxTokens: false,
   dropsIllFormedText: true,
-  errors: { quota: 'QUOTA', 'no-model': 'UNKNOWN_MODEL' },
+  errors: { quota: "QUOTA", "no-model": "UNKNOWN_MODEL" },
   setUp({ dir, model }) {
-    configure(dir, model)
-    return { path: [toolBin('codex')] }
+    configure(dir, model);
+    return { path: [toolBin("codex")] };
   },
   /** Codex adds nothing. The driver marks a failed result in words, as the API has no flag for it. */
   withoutAdditions(view) {
-    const flagged = (item) => (item.result && item.text.startsWith(FAILED) ? { ...item, text: item.text.slice(FAILED.length), isError: true } : item)
-    return { ...view, items: view.items.map(flagged) }
+    const flagged = (item) =>
+      item.result && item.text.startsWith(FAILED)
+        ? { ...item, text: item.text.slice(FAILED.length), isError: true }
+        : item;
+    return { ...view, items: view.items.map(flagged) };
   },
-}
+};

@@ -1,82 +1,100 @@
 // What goes wrong upstream, and what models get wrong.
-import assert from 'node:assert/strict'
-import { user } from '../support/dsh.mjs'
-import { probe } from '../support/stage.mjs'
+import assert from "node:assert/strict";
+import { user } from "../support/dsh.mjs";
+import { probe } from "../support/stage.mjs";
 
 const CODES = {
-  auth: 'MISSING_CREDENTIAL',
-  'rate-limit': 'RATE_LIMIT',
-  'no-credit': 'QUOTA',
-  overflow: 'CONTEXT_WINDOW_EXCEEDED',
-  server: 'SERVER',
-  overloaded: 'SERVER',
-}
+  auth: "MISSING_CREDENTIAL",
+  "rate-limit": "RATE_LIMIT",
+  "no-credit": "QUOTA",
+  overflow: "CONTEXT_WINDOW_EXCEEDED",
+  server: "SERVER",
+  overloaded: "SERVER",
+};
 
 export function failures(stage) {
-  const { backend, script, test } = stage
-  const ask = () => stage.stream({ messages: [user(stage.marked('The prompt.'))] })
+  const { backend, script, test } = stage;
+  const ask = () => stage.stream({ messages: [user(stage.marked("The prompt."))] });
 
   for (const [error, code] of Object.entries({ ...CODES, ...backend.errors })) {
     test(`upstream "${error}" is ${code}, and no answer`, async () => {
       // A CLI may try once more before we can stop it, and has to meet the same failure.
-      script({ error }, { error })
-      const { reason, text } = await ask()
-      assert.deepEqual([reason.kind, reason.failure?.code, text], ['error', code, ''], reason.failure?.message)
-      return { strays: error === 'no-model' ? 1 : 0 }
-    })
+      script({ error }, { error });
+      const { reason, text } = await ask();
+      assert.deepEqual(
+        [reason.kind, reason.failure?.code, text],
+        ["error", code, ""],
+        reason.failure?.message,
+      );
+      return { strays: error === "no-model" ? 1 : 0 };
+    });
   }
 
-  test('a stream that breaks off is retried by DSH, and its text appears once', async () => {
-    const reply = (view) => (JSON.stringify(view.items).includes('Half an answ') ? { end: 'hang' } : { text: 'The whole answer.' })
-    script({ text: 'Half an answ', end: 'cut' }, reply, reply)
-    const { end, answers } = await (await stage.chat()).say(stage.marked('Answer this question.'))
-    assert.deepEqual([end.kind, answers], ['completed', [[{ type: 'text', text: 'The whole answer.' }]]])
-    await Promise.all(stage.views.map(({ closed }) => closed))
-    return { strays: backend.resumesCutStream ? 1 : 0 }
-  })
+  test("a stream that breaks off is retried by DSH, and its text appears once", async () => {
+    const reply = (view) =>
+      JSON.stringify(view.items).includes("Half an answ")
+        ? { end: "hang" }
+        : { text: "The whole answer." };
+    script({ text: "Half an answ", end: "cut" }, reply, reply);
+    const { end, answers } = await (await stage.chat()).say(stage.marked("Answer this question."));
+    assert.deepEqual(
+      [end.kind, answers],
+      ["completed", [[{ type: "text", text: "The whole answer." }]]],
+    );
+    await Promise.all(stage.views.map(({ closed }) => closed));
+    return { strays: backend.resumesCutStream ? 1 : 0 };
+  });
 
-  test('an empty answer is EMPTY_RESPONSE', async () => {
-    script({})
-    assert.equal((await ask()).reason.failure?.code, 'EMPTY_RESPONSE')
-    return { strays: 1 }
-  })
+  test("an empty answer is EMPTY_RESPONSE", async () => {
+    script({});
+    assert.equal((await ask()).reason.failure?.code, "EMPTY_RESPONSE");
+    return { strays: 1 };
+  });
 
   if (!backend.hidesOutputLimit) {
-    test('the output limit ends the step, with no continuation', async () => {
-      script({ text: 'Cut off in the mid', end: 'max-tokens' }, { text: 'A continuation.', end: 'hang' })
-      const { reason, text } = await ask()
-      assert.deepEqual([reason, text], [{ kind: 'max-tokens' }, 'Cut off in the mid'])
-      await Promise.all(stage.views.map(({ closed }) => closed))
-      return { strays: 1 }
-    })
+    test("the output limit ends the step, with no continuation", async () => {
+      script(
+        { text: "Cut off in the mid", end: "max-tokens" },
+        { text: "A continuation.", end: "hang" },
+      );
+      const { reason, text } = await ask();
+      assert.deepEqual([reason, text], [{ kind: "max-tokens" }, "Cut off in the mid"]);
+      await Promise.all(stage.views.map(({ closed }) => closed));
+      return { strays: 1 };
+    });
   }
 
   for (const [mistake, call] of [
-    ['an unknown tool', { name: 'no_such_tool', args: { ask: 'x' } }],
-    ['unparsable arguments', { name: 'probe', raw: '{"ask": oops' }],
+    ["an unknown tool", { name: "no_such_tool", args: { ask: "x" } }],
+    ["unparsable arguments", { name: "probe", raw: '{"ask": oops' }],
   ]) {
     test(`${mistake} gets DSH's own error result`, async () => {
-      const isFromDsh = (view) => /Error: (unknown tool|invalid arguments)/.test(JSON.stringify(view.items))
-      const reply = (view) => (isFromDsh(view) ? { text: 'Corrected.' } : { text: 'The CLI went on alone.', end: 'hang' })
-      script({ calls: [call] }, reply, reply)
-      const { text, results } = await (await stage.chat()).say(stage.marked('Make a mistake.'))
-      assert.deepEqual([text, results.map(({ isError }) => isError)], ['Corrected.', [true]])
-      await Promise.all(stage.views.map(({ closed }) => closed))
-      return { strays: 1 }
-    })
+      const isFromDsh = (view) =>
+        /Error: (unknown tool|invalid arguments)/.test(JSON.stringify(view.items));
+      const reply = (view) =>
+        isFromDsh(view) ? { text: "Corrected." } : { text: "The CLI went on alone.", end: "hang" };
+      script({ calls: [call] }, reply, reply);
+      const { text, results } = await (await stage.chat()).say(stage.marked("Make a mistake."));
+      assert.deepEqual([text, results.map(({ isError }) => isError)], ["Corrected.", [true]]);
+      await Promise.all(stage.views.map(({ closed }) => closed));
+      return { strays: 1 };
+    });
   }
 
-  test('a call id that the model repeats is replaced', async () => {
-    const again = { calls: [{ ...probe('again'), id: 'call_same' }] }
-    script(again, again, { text: 'Done.' })
-    const { text, results } = await (await stage.chat()).say('Call it twice.')
-    assert.deepEqual([text, new Set(results.map(({ toolCallId }) => toolCallId)).size], ['Done.', 2])
-  })
+  test("a call id that the model repeats is replaced", async () => {
+    const again = { calls: [{ ...probe("again"), id: "call_same" }] };
+    script(again, again, { text: "Done." });
+    const { text, results } = await (await stage.chat()).say("Call it twice.");
+    assert.deepEqual(
+      [text, new Set(results.map(({ toolCallId }) => toolCallId)).size],
+      ["Done.", 2],
+    );
+  });
 
-  test('a temperature is passed on or refused', async () => {
-    const { reason } = await stage.stream({ temperature: 0.25 })
-    if (reason.kind === 'stop') assert.equal(stage.views[0].body.temperature, 0.25)
-    else assert.deepEqual([reason.failure.code, stage.views.length], ['UNSUPPORTED', 0])
-    return { exact: reason.kind === 'stop' }
-  })
+  test("a temperature is passed on or refused", async () => {
+    const { reason } = await stage.stream({ temperature: 0.25 });
+    if (reason.kind === "stop") assert.equal(stage.views[0].body.temperature, 0.25);
+    else assert.deepEqual([reason.failure.code, stage.views.length], ["UNSUPPORTED", 0]);
+    return { exact: reason.kind === "stop" };
+  });
 }

@@ -15,17 +15,17 @@
 //   resumesCutStream   optional: true if the CLI asks again, with no pause, after a stream that breaks off
 //   dropsIllFormedText optional: true if the CLI itself discards a model's event that holds a lone surrogate
 //   adaptReply         optional: rewrites a reply, for a model that cannot call tools natively
-import { describe } from 'node:test'
-import { stage } from '../support/stage.mjs'
-import { commands } from './commands.mjs'
-import { conversations } from './conversations.mjs'
-import { failures } from './failures.mjs'
-import { kills } from './kills.mjs'
-import { sizes } from './sizes.mjs'
+import { describe } from "node:test";
+import { stage } from "../support/stage.mjs";
+import { commands } from "./commands.mjs";
+import { conversations } from "./conversations.mjs";
+import { failures } from "./failures.mjs";
+import { kills } from "./kills.mjs";
+import { sizes } from "./sizes.mjs";
 
 export function scenarios(name, backend) {
   describe(name, () => {
-    const shared = stage(backend)
-    for (const group of [commands, conversations, failures, sizes, kills]) group(shared)
-  })
+    const shared = stage(backend);
+    for (const group of [commands, conversations, failures, sizes, kills]) group(shared);
+  });
 }

@@ -52,17 +52,31 @@ pub fn frames(step: &Step) -> Vec<Value> {
 pub fn take_transcript(frames: &mut Vec<Value>) -> Option<String> {
     /// Below this, feeding a spare is quicker than starting a process.
     const MIN_FRAMES: usize = 150;
-    let holds = |frame: &Value, kind| frame["message"]["content"].items().iter().any(|block| block["type"] == kind);
-    let without_images = frames.iter().take_while(|frame| !holds(frame, "image")).count();
-    let last =
-        frames[..without_images].iter().rposition(|frame| frame["type"] == "assistant" && !holds(frame, "tool_use"));
+    let holds = |frame: &Value, kind| {
+        frame["message"]["content"]
+            .items()
+            .iter()
+            .any(|block| block["type"] == kind)
+    };
+    let without_images = frames
+        .iter()
+        .take_while(|frame| !holds(frame, "image"))
+        .count();
+    let last = frames[..without_images]
+        .iter()
+        .rposition(|frame| frame["type"] == "assistant" && !holds(frame, "tool_use"));
     let last = last.filter(|&last| last >= MIN_FRAMES)?;
-    let (session, now) = (Uuid::new_v4().to_string(), humantime::format_rfc3339_millis(SystemTime::now()).to_string());
+    let (session, now) = (
+        Uuid::new_v4().to_string(),
+        humantime::format_rfc3339_millis(SystemTime::now()).to_string(),
+    );
     let mut parent = None;
     let rows = frames.drain(..=last).map(|mut frame| {
         let uuid = Uuid::new_v4().to_string();
-        let mut row = json!({ "type": frame["type"], "uuid": uuid, "sessionId": session, "timestamp": now });
-        (row["parentUuid"], row["message"]) = (parent.replace(uuid).into(), frame["message"].take());
+        let mut row =
+            json!({ "type": frame["type"], "uuid": uuid, "sessionId": session, "timestamp": now });
+        (row["parentUuid"], row["message"]) =
+            (parent.replace(uuid).into(), frame["message"].take());
         format!("{row}\n")
     });
     Some(rows.collect())
@@ -70,8 +84,7 @@ pub fn take_transcript(frames: &mut Vec<Value>) -> Option<String> {
 
 fn tool_result(result: &ToolResult) -> Value {
     let content: Vec<_> = result.content.iter().filter_map(content::plain).collect();
-    let mut block =
-        json!({ "type": "tool_result", "tool_use_id": NameRules::PLAIN.alias(&result.call_id), "content": content });
+    let mut block = json!({ "type": "tool_result", "tool_use_id": NameRules::PLAIN.alias(&result.call_id), "content": content });
     if result.is_error {
         // The form that the CLI gives a live error, so that a rebuild keeps the prompt cache.
         if result.images().next().is_none() {
@@ -106,13 +119,24 @@ fn assistant_frame(message: &Message, step: &Step) -> Option<Value> {
     let mut blocks = Vec::new();
     for (at, block) in visible.enumerate() {
         blocks.extend(
-            replay["thinking"].items().iter().filter(|signed| signed["at"] == at).map(|signed| signed["block"].clone()),
+            replay["thinking"]
+                .items()
+                .iter()
+                .filter(|signed| signed["at"] == at)
+                .map(|signed| signed["block"].clone()),
         );
         // The API refuses a blank text block, and the CLI drops one from a live answer.
-        blocks.extend(Some(block).filter(|block| block["text"].as_str().is_none_or(|text| !text.trim().is_empty())));
+        blocks.extend(Some(block).filter(|block| {
+            block["text"]
+                .as_str()
+                .is_none_or(|text| !text.trim().is_empty())
+        }));
     }
     // The CLI drops thinking that another model signed, and tells so by this label.
-    let model = replay["model"].as_str().or(step.model.extra.as_str()).unwrap_or(&step.model.id);
+    let model = replay["model"]
+        .as_str()
+        .or(step.model.extra.as_str())
+        .unwrap_or(&step.model.id);
     let uuid = Uuid::new_v4();
     (!blocks.is_empty()).then(|| {
         let message = json!({ "id": format!("msg_{}", uuid.simple()), "type": "message", "role": "assistant", "model": model, "content": blocks });

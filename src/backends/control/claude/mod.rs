@@ -34,12 +34,18 @@ const USUAL_WINDOW: u64 = 200_000;
 
 pub static BACKEND: Backend = Backend {
     section: "claudeCode",
-    routes: &[Route { id: ROUTE, name: "Claude Code" }],
+    routes: &[Route {
+        id: ROUTE,
+        name: "Claude Code",
+    }],
     preset: include_str!("../../../../presets/claude-code.toml"),
     schema: Keys::json_schema,
     build: |Context { launcher, idle }| {
         let Keys {} = launcher.section.own()?;
-        Ok(Arc::new(ClaudeCode(Arc::new(Cli { launcher, spares: Spares::new(idle) }))))
+        Ok(Arc::new(ClaudeCode(Arc::new(Cli {
+            launcher,
+            spares: Spares::new(idle),
+        }))))
     },
 };
 
@@ -59,24 +65,42 @@ impl Cli {
         let launch = self.launcher.launch()?;
         self.check_gateway(&launch)?;
         let settings = json!({ "crossSessionInbound": "refuse", "outputStyle": "default", "language": "", "env": self.pinned_env() });
-        Ok(launch.args(&self.launcher.preset.args).args(["--settings", &settings.to_string()]))
+        Ok(launch
+            .args(&self.launcher.preset.args)
+            .args(["--settings", &settings.to_string()]))
     }
 
     /// The `env` of the user's settings.json beats the process's, and an `env` in flag settings beats both. So the recipe's
     /// variables go there too, with those that it removes left blank.
     fn pinned_env(&self) -> Value {
         let preset = &self.launcher.preset;
-        let removed = preset.env_remove.iter().filter(|name| !name.contains('*')).map(|name| (name.as_str(), ""));
-        removed.chain(preset.env.iter().map(|(name, value)| (name.as_str(), value.as_str()))).collect()
+        let removed = preset
+            .env_remove
+            .iter()
+            .filter(|name| !name.contains('*'))
+            .map(|name| (name.as_str(), ""));
+        removed
+            .chain(
+                preset
+                    .env
+                    .iter()
+                    .map(|(name, value)| (name.as_str(), value.as_str())),
+            )
+            .collect()
     }
 
     /// An inherited address and key are a gateway's. With the key withheld, the CLI would hand that gateway the user's login.
     fn check_gateway(&self, launch: &Launch) -> Result<(), Failure> {
         const URL: &str = "ANTHROPIC_BASE_URL";
         let passed = |name: &str| {
-            launch.env.get(OsStr::new(name)).and_then(|value| value.to_str()).filter(|value| !value.is_empty())
+            launch
+                .env
+                .get(OsStr::new(name))
+                .and_then(|value| value.to_str())
+                .filter(|value| !value.is_empty())
         };
-        let foreign = passed(URL).is_some_and(|url| url.trim_end_matches('/') != "https://api.anthropic.com");
+        let foreign =
+            passed(URL).is_some_and(|url| url.trim_end_matches('/') != "https://api.anthropic.com");
         let chosen = self.launcher.section.cli.env().any(|(name, _)| name == URL);
         if foreign
             && !chosen
@@ -103,8 +127,7 @@ impl Cli {
         let greet = async |process: Process| {
             let mut channel = Channel::new(process, tools);
             // The manifest saves the round trips of the MCP handshake.
-            let manifest =
-                json!({ "initializeResult": mcp_greeting(&Value::Null), "toolsListResult": { "tools": tools } });
+            let manifest = json!({ "initializeResult": mcp_greeting(&Value::Null), "toolsListResult": { "tools": tools } });
             let request = json!({
                 "subtype": "initialize", "systemPrompt": [system], "systemPromptSnapshot": false,
                 "hooks": { "PostToolBatch": [{ "hookCallbackIds": ["hold"] }] },
@@ -135,19 +158,29 @@ fn apply_settings(settings: Value) -> Value {
 #[async_trait]
 impl LlmAdapter for ClaudeCode {
     async fn fetch_models(&self) -> Result<Vec<Model>, Failure> {
-        let (mut channel, greeting) = self.0.connect(&self.0.launch()?, None, "", &json!([])).await?;
+        let (mut channel, greeting) = self
+            .0
+            .connect(&self.0.launch()?, None, "", &json!([]))
+            .await?;
         let mut models = Vec::new();
         for entry in greeting["models"].items() {
             let id = entry["value"].text();
-            channel.request(apply_settings(json!({ "model": id }))).await?;
+            channel
+                .request(apply_settings(json!({ "model": id })))
+                .await?;
             // The summary is worked out locally; the full report makes token-counting requests.
-            let context = channel.request(json!({ "subtype": "get_context_usage", "detail": "summary" })).await;
+            let context = channel
+                .request(json!({ "subtype": "get_context_usage", "detail": "summary" }))
+                .await;
             models.push(Model {
                 route: ROUTE.into(),
                 id: id.into(),
                 name: entry["displayName"].text().into(),
                 description: entry["description"].non_empty(),
-                context_window: context.ok().and_then(|context| context["maxTokens"].as_u64()).or(Some(USUAL_WINDOW)),
+                context_window: context
+                    .ok()
+                    .and_then(|context| context["maxTokens"].as_u64())
+                    .or(Some(USUAL_WINDOW)),
                 images: true,
                 efforts: entry["supportedEffortLevels"].strings(),
                 is_default: id == "default",
@@ -165,19 +198,40 @@ impl LlmAdapter for ClaudeCode {
         }
         let unlisted = || Model {
             route: ROUTE.into(),
-            context_window: Some(if id.ends_with("[1m]") { 1_000_000 } else { USUAL_WINDOW }),
+            context_window: Some(if id.ends_with("[1m]") {
+                1_000_000
+            } else {
+                USUAL_WINDOW
+            }),
             images: true,
-            efforts: ["low", "medium", "high", "xhigh", "max"].map(String::from).into(),
+            efforts: ["low", "medium", "high", "xhigh", "max"]
+                .map(String::from)
+                .into(),
             ..Model::default()
         };
-        let like = listing.models.iter().find(|model| model.extra == id).cloned().unwrap_or_else(unlisted);
-        (!id.is_empty()).then(|| Model { id: id.into(), name: id.into(), is_default: false, ..like })
+        let like = listing
+            .models
+            .iter()
+            .find(|model| model.extra == id)
+            .cloned()
+            .unwrap_or_else(unlisted);
+        (!id.is_empty()).then(|| Model {
+            id: id.into(),
+            name: id.into(),
+            is_default: false,
+            ..like
+        })
     }
 
     /// The CLI drops a tool named `ToolSearch`, and adds text of its own for some that are named like its own.
     fn name_rules(&self) -> NameRules {
         NameRules {
-            reserved: |name| matches!(name, "ToolSearch" | "Agent" | "Task" | "Bash" | "Read" | "Skill"),
+            reserved: |name| {
+                matches!(
+                    name,
+                    "ToolSearch" | "Agent" | "Task" | "Bash" | "Read" | "Skill"
+                )
+            },
             ..NameRules::PLAIN
         }
     }
@@ -190,13 +244,26 @@ impl LlmAdapter for ClaudeCode {
             entry
         });
         let launch = cli.launch()?;
-        let (system, tools, mut frames) = (&step.request.system, tools.collect(), history::frames(step));
+        let (system, tools, mut frames) =
+            (&step.request.system, tools.collect(), history::frames(step));
         let (mut channel, _) = match history::take_transcript(&mut frames) {
-            None => cli.connect(&launch, cli.spares.take(&launch), system, &tools).await?,
+            None => {
+                cli.connect(&launch, cli.spares.take(&launch), system, &tools)
+                    .await?
+            }
             Some(transcript) => {
                 // The CLI has read the file by the time it answers, and it is deleted then.
-                let file = cli.launcher.scratch.write_temporary(".jsonl", transcript.as_bytes())?;
-                cli.connect(&launch.clone().args(["--resume".as_ref(), file.as_os_str()]), None, system, &tools).await?
+                let file = cli
+                    .launcher
+                    .scratch
+                    .write_temporary(".jsonl", transcript.as_bytes())?;
+                cli.connect(
+                    &launch.clone().args(["--resume".as_ref(), file.as_os_str()]),
+                    None,
+                    system,
+                    &tools,
+                )
+                .await?
             }
         };
 
@@ -221,14 +288,23 @@ impl LlmAdapter for ClaudeCode {
     }
 
     async fn diagnose(&self) -> Result<Diagnosis, Failure> {
-        let (_, greeting) = self.0.connect(&self.0.launch()?, None, "", &json!([])).await?;
+        let (_, greeting) = self
+            .0
+            .connect(&self.0.launch()?, None, "", &json!([]))
+            .await?;
         let account = &greeting["account"];
-        let source =
-            |key: &str| account[key].non_empty().filter(|source| !["none", "firstParty"].contains(&source.as_str()));
+        let source = |key: &str| {
+            account[key]
+                .non_empty()
+                .filter(|source| !["none", "firstParty"].contains(&source.as_str()))
+        };
         let credential = (source("apiProvider").map(|cloud| format!("cloud account ({cloud})")))
             .or(source("apiKeySource").map(|key| format!("API key, billed by use ({key})")))
             .or(source("subscriptionType").map(|plan| format!("subscription ({plan})")))
             .or(source("tokenSource").map(|token| format!("login ({token})")));
-        Ok(Diagnosis { version: greeting["claude_code_version"].non_empty(), credential })
+        Ok(Diagnosis {
+            version: greeting["claude_code_version"].non_empty(),
+            credential,
+        })
     }
 }

@@ -30,7 +30,12 @@ pub struct ClaudeSession {
 
 impl ClaudeSession {
     pub fn new(cli: Arc<Cli>, launch: Launch, channel: Channel<Process>) -> Self {
-        Self { cli, launch, channel, calls: Vec::new() }
+        Self {
+            cli,
+            launch,
+            channel,
+            calls: Vec::new(),
+        }
     }
 
     /// Feeds frames from [`history::frames`], the last of which asks the model.
@@ -73,8 +78,9 @@ impl ClaudeSession {
     async fn deliver(&mut self, result: &ToolResult, end_turn: bool) -> Result<bool, Failure> {
         loop {
             let parked = &mut self.channel.parked;
-            if let Some(at) =
-                parked.iter().position(|call| call.params["_meta"]["claudecode/toolUseId"] == result.call_id)
+            if let Some(at) = parked
+                .iter()
+                .position(|call| call.params["_meta"]["claudecode/toolUseId"] == result.call_id)
             {
                 let (call, mut reply) = (parked.remove(at), content::mcp_result(result));
                 reply["_meta"] = json!({ "claude/endTurn": end_turn });
@@ -94,11 +100,19 @@ impl ClaudeSession {
     async fn feed(&mut self, tail: &[Arc<Message>]) -> Result<bool, Failure> {
         // Within a turn the CLI would wrap the user's words in its own, so for them the results end the turn. An
         // error result cannot do that.
-        let words: Vec<_> = tail.iter().flat_map(|message| &message.blocks).filter_map(content::plain).collect();
+        let words: Vec<_> = tail
+            .iter()
+            .flat_map(|message| &message.blocks)
+            .filter_map(content::plain)
+            .collect();
         let end_turn = !words.is_empty();
         // The ids differ if the model repeated one, for which the CLI would drop the call from its history.
-        if !tool_results(tail).map(|result| &result.call_id).eq(&self.calls)
-            || tool_results(tail).any(|result| result.text().len() > MAX_RESULT_CHARS || (end_turn && result.is_error))
+        if !tool_results(tail)
+            .map(|result| &result.call_id)
+            .eq(&self.calls)
+            || tool_results(tail).any(|result| {
+                result.text().len() > MAX_RESULT_CHARS || (end_turn && result.is_error)
+            })
         {
             return Ok(false);
         }
@@ -129,9 +143,11 @@ impl ClaudeSession {
                 None => return Ok(()),
             },
         };
-        let remedy =
-            "Check the `permissions` in its settings, and run `dsh-llmd doctor` to see if this version is tested";
-        Err(Failure::new(Code::Protocol, format!("Claude Code {problem}. {remedy}.")))
+        let remedy = "Check the `permissions` in its settings, and run `dsh-llmd doctor` to see if this version is tested";
+        Err(Failure::new(
+            Code::Protocol,
+            format!("Claude Code {problem}. {remedy}."),
+        ))
     }
 }
 
@@ -158,7 +174,9 @@ impl Session for ClaudeSession {
                 "system" if frame["subtype"] == "thinking_tokens" => step.alive(),
                 "assistant" if frame["is_api_error_message"] == true => synthetic = frame,
                 // A gateway gave no stop reason, and the CLI has taken the answer as complete.
-                "result" if frame["is_error"] != true && synthetic.is_null() => break Ending::Spent,
+                "result" if frame["is_error"] != true && synthetic.is_null() => {
+                    break Ending::Spent;
+                }
                 "result" => {
                     let failure = failure::read(&self.cli.launcher, &synthetic, &frame);
                     if failure.code == Code::MissingCredential {
@@ -185,7 +203,11 @@ impl Session for ClaudeSession {
         if self.channel.link.has_exited() {
             return Err(Reason::Lost);
         }
-        self.feed(tail).await.map_err(|_| Reason::Lost)?.then_some(()).ok_or(Reason::Inexact)
+        self.feed(tail)
+            .await
+            .map_err(|_| Reason::Lost)?
+            .then_some(())
+            .ok_or(Reason::Inexact)
     }
 }
 

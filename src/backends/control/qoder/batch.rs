@@ -24,13 +24,21 @@ struct Entry<'a> {
 
 impl<'a> Batch<'a> {
     /// `None` if the model would not see these results as they are.
-    pub fn new(calls: &'a [ToolCall], results: &[&'a ToolResult], takes_images: bool) -> Option<Self> {
+    pub fn new(
+        calls: &'a [ToolCall],
+        results: &[&'a ToolResult],
+        takes_images: bool,
+    ) -> Option<Self> {
         let mut total = 0;
         for result in results {
             let (text, has_images) = (result.text(), result.images().next().is_some());
             let units = text.encode_utf16().count();
             total += units;
-            let reworded = if has_images { !takes_images || result.is_error } else { text.trim().is_empty() };
+            let reworded = if has_images {
+                !takes_images || result.is_error
+            } else {
+                text.trim().is_empty()
+            };
             if reworded || units > MAX_RESULT_UNITS || text.contains(is_stripped) {
                 return None;
             }
@@ -42,8 +50,10 @@ impl<'a> Batch<'a> {
             permitted: None,
             delivered: false,
         };
-        (calls.len() == results.len() && total <= MAX_BATCH_UNITS)
-            .then(|| Self { entries: calls.iter().zip(results).map(entry).collect(), permissions: 0 })
+        (calls.len() == results.len() && total <= MAX_BATCH_UNITS).then(|| Self {
+            entries: calls.iter().zip(results).map(entry).collect(),
+            permissions: 0,
+        })
     }
 
     /// Notes a `can_use_tool`, which does carry the id. A repeated one changes nothing.
@@ -57,9 +67,16 @@ impl<'a> Batch<'a> {
     /// The result for a `tools/call`. The CLI may have coerced the arguments, so equal ones are only preferred; among
     /// equals, calls are taken to come in the order of their permissions.
     pub fn take(&mut self, params: &Value) -> Option<&'a ToolResult> {
-        let waiting = self.entries.iter_mut().filter(|entry| !entry.delivered && params["name"] == entry.call.name);
-        let entry =
-            waiting.min_by_key(|entry| (entry.input != params["arguments"], entry.permitted.unwrap_or(usize::MAX)))?;
+        let waiting = self
+            .entries
+            .iter_mut()
+            .filter(|entry| !entry.delivered && params["name"] == entry.call.name);
+        let entry = waiting.min_by_key(|entry| {
+            (
+                entry.input != params["arguments"],
+                entry.permitted.unwrap_or(usize::MAX),
+            )
+        })?;
         entry.delivered = true;
         Some(entry.result)
     }
@@ -70,24 +87,34 @@ impl<'a> Batch<'a> {
 
     /// Whether a `tool_result` that the CLI has recorded holds the whole result of that very call.
     pub fn confirms(&self, echo: &Value) -> bool {
-        let Some(entry) = self.entries.iter().find(|entry| entry.delivered && echo["tool_use_id"] == entry.call.id)
+        let Some(entry) = self
+            .entries
+            .iter()
+            .find(|entry| entry.delivered && echo["tool_use_id"] == entry.call.id)
         else {
             return false;
         };
         let recorded: String = match &echo["content"] {
             Value::String(text) => text.clone(),
-            blocks => blocks.items().iter().map(|block| block["text"].text()).collect(),
+            blocks => blocks
+                .items()
+                .iter()
+                .map(|block| block["text"].text())
+                .collect(),
         };
         let is_there = |block: &Block| match block {
             Block::Text(text) => recorded.contains(text.trim()),
             _ => true,
         };
-        entry.result.content.iter().all(is_there) && (echo["is_error"] == true) == entry.result.is_error
+        entry.result.content.iter().all(is_there)
+            && (echo["is_error"] == true) == entry.result.is_error
     }
 }
 
 /// The CLI removes control and zero-width characters from results.
 fn is_stripped(character: char) -> bool {
-    matches!(character, '\u{200b}'..='\u{200f}' | '\u{feff}' | '\u{2060}' | '\u{2063}')
-        || (character.is_ascii_control() && !matches!(character, '\t' | '\n' | '\r'))
+    matches!(
+        character,
+        '\u{200b}'..='\u{200f}' | '\u{feff}' | '\u{2060}' | '\u{2063}'
+    ) || (character.is_ascii_control() && !matches!(character, '\t' | '\n' | '\r'))
 }

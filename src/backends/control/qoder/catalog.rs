@@ -17,23 +17,47 @@ pub type Windows = BTreeMap<String, u64>;
 
 /// An entry of `daemon.get_models`, unless it is disabled.
 pub fn read(entry: &Value) -> Option<Model> {
-    let id = entry["value"].non_empty().filter(|_| entry["isEnabled"] != false)?;
+    let id = entry["value"]
+        .non_empty()
+        .filter(|_| entry["isEnabled"] != false)?;
     let size = |value: &Value| value.as_u64().filter(|&tokens| tokens > 0);
-    let mut windows: Vec<_> = entry["availableContextWindows"].items().iter().filter_map(size).collect();
+    let mut windows: Vec<_> = entry["availableContextWindows"]
+        .items()
+        .iter()
+        .filter_map(size)
+        .collect();
     windows.sort_unstable();
     // `maxInputTokens` is a ceiling, which may cost more or need choosing.
-    let usual = windows.iter().rfind(|&&window| window <= USUAL_WINDOW).or(windows.first()).copied();
-    let usual = usual.unwrap_or(size(&entry["maxInputTokens"]).map_or(USUAL_WINDOW, |most| most.min(USUAL_WINDOW)));
+    let usual = windows
+        .iter()
+        .rfind(|&&window| window <= USUAL_WINDOW)
+        .or(windows.first())
+        .copied();
+    let usual = usual.unwrap_or(
+        size(&entry["maxInputTokens"]).map_or(USUAL_WINDOW, |most| most.min(USUAL_WINDOW)),
+    );
 
     let mut efforts = entry["efforts"].strings();
     efforts.extend((entry["supportsDisabled"] == true).then(|| "none".into()));
-    efforts.sort_by_key(|effort| EFFORTS.iter().position(|known| known == effort).unwrap_or(EFFORTS.len()));
+    efforts.sort_by_key(|effort| {
+        EFFORTS
+            .iter()
+            .position(|known| known == effort)
+            .unwrap_or(EFFORTS.len())
+    });
     efforts.dedup();
     Some(Model {
-        route: if matches!(entry["source"].text(), "" | "system") { BUILT_IN } else { OWN }.into(),
+        route: if matches!(entry["source"].text(), "" | "system") {
+            BUILT_IN
+        } else {
+            OWN
+        }
+        .into(),
         id,
         name: entry["displayName"].text().into(),
-        description: entry["descriptionEn"].non_empty().or(entry["description"].non_empty()),
+        description: entry["descriptionEn"]
+            .non_empty()
+            .or(entry["description"].non_empty()),
         context_window: size(&entry["defaultContextWindow"]).or(Some(usual)),
         available_windows: windows,
         image_target: None,
@@ -59,21 +83,29 @@ fn canonical(id: &str) -> String {
 }
 
 fn chosen_window<'a>(windows: &'a Windows, model: &Model) -> Option<(&'a String, &'a u64)> {
-    windows.get_key_value(&model.id).or_else(|| windows.iter().find(|(name, _)| canonical(name) == model.id))
+    windows
+        .get_key_value(&model.id)
+        .or_else(|| windows.iter().find(|(name, _)| canonical(name) == model.id))
 }
 
 /// A preset's entry does not say which windows there are, so it takes any.
 fn has_window(model: &Model, window: u64) -> bool {
-    model.extra.is_null() || model.context_window == Some(window) || model.available_windows.contains(&window)
+    model.extra.is_null()
+        || model.context_window == Some(window)
+        || model.available_windows.contains(&window)
 }
 
 pub fn pick(route: &str, id: &str, listing: &Listing, windows: &Windows) -> Option<Model> {
     // dsh-llm-qodersdk listed some of the account's own models as built in, and sessions were saved that way.
-    let found =
-        listing.find(route, id).or_else(|| listing.find(route, &canonical(id))).or_else(|| listing.find(OWN, id));
+    let found = listing
+        .find(route, id)
+        .or_else(|| listing.find(route, &canonical(id)))
+        .or_else(|| listing.find(OWN, id));
     let mut model = found?.clone();
     let chosen = chosen_window(windows, &model).map(|(_, &window)| window);
-    model.context_window = chosen.filter(|&window| has_window(&model, window)).or(model.context_window);
+    model.context_window = chosen
+        .filter(|&window| has_window(&model, window))
+        .or(model.context_window);
     Some(model)
 }
 
@@ -86,26 +118,43 @@ pub struct Selection<'a> {
 
 impl<'a> Selection<'a> {
     /// `invalid` words the failure for a key of the config.
-    pub fn new(step: &'a Step, windows: &Windows, invalid: impl Fn(&str, &str) -> Failure) -> Result<Self, Failure> {
+    pub fn new(
+        step: &'a Step,
+        windows: &Windows,
+        invalid: impl Fn(&str, &str) -> Failure,
+    ) -> Result<Self, Failure> {
         let model = &step.model;
         let in_force = model.context_window.unwrap_or(USUAL_WINDOW);
         let lacks = |window: u64| {
-            let choice = if model.available_windows.is_empty() { &[in_force][..] } else { &model.available_windows };
-            format!("model {:?} has no window of {window} tokens; choose from {choice:?}", model.id)
+            let choice = if model.available_windows.is_empty() {
+                &[in_force][..]
+            } else {
+                &model.available_windows
+            };
+            format!(
+                "model {:?} has no window of {window} tokens; choose from {choice:?}",
+                model.id
+            )
         };
-        if let Some((name, &window)) = chosen_window(windows, model).filter(|(_, window)| !has_window(model, **window))
+        if let Some((name, &window)) =
+            chosen_window(windows, model).filter(|(_, window)| !has_window(model, **window))
         {
             return Err(invalid(&format!("contextWindows.{name}"), &lacks(window)));
         }
-        Ok(Self { model, effort: step.effort().or(model.default_effort.as_deref()), window: in_force })
+        Ok(Self {
+            model,
+            effort: step.effort().or(model.default_effort.as_deref()),
+            window: in_force,
+        })
     }
 
     /// The answer to `get_model_policy`. The CLI fails on a null.
     pub fn policy(&self) -> Value {
         let mut parameters = json!({ "contextWindow": self.window });
-        for (key, value) in
-            [("reasoningEffort", self.effort), ("outerProvider", self.model.extra["outerProvider"].as_str())]
-        {
+        for (key, value) in [
+            ("reasoningEffort", self.effort),
+            ("outerProvider", self.model.extra["outerProvider"].as_str()),
+        ] {
             if let Some(value) = value {
                 parameters[key] = value.into();
             }

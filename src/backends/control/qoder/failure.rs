@@ -31,7 +31,9 @@ impl Reporter {
 
     /// `notice` is the synthetic `assistant` frame or an `api_retry`, and `result` ends the turn. Either may be null.
     pub fn turn(&self, notice: &Value, result: &Value) -> Failure {
-        let number = result["error_code"].as_u64().or(result["error_code"].text().parse().ok());
+        let number = result["error_code"]
+            .as_u64()
+            .or(result["error_code"].text().parse().ok());
         let by_number = match number.unwrap_or_default() {
             105 => Some(Code::MissingCredential),
             110 | 112..=119 | 122 => Some(Code::Quota),
@@ -44,10 +46,15 @@ impl Reporter {
             406 | 430 | 100401 | 100403 => Some(Code::Provider),
             _ => (result["terminal_reason"] == "auth_required").then_some(Code::MissingCredential),
         };
-        let errors = Some(result["errors"].strings().join("; ")).filter(|errors| !errors.is_empty());
-        let text = errors.or(result["result"].non_empty()).or(notice["message"]["content"][0]["text"].non_empty());
+        let errors =
+            Some(result["errors"].strings().join("; ")).filter(|errors| !errors.is_empty());
+        let text = errors
+            .or(result["result"].non_empty())
+            .or(notice["message"]["content"][0]["text"].non_empty());
         let text = text.unwrap_or_else(|| notice["error"].text().replace('_', " "));
-        let status = notice["error_status"].as_u64().or(number.filter(|number| (400..600).contains(number)));
+        let status = notice["error_status"]
+            .as_u64()
+            .or(number.filter(|number| (400..600).contains(number)));
         let status = status.filter(|_| by_number.is_none() && number != Some(UNSPECIFIC));
 
         let failure = self.say(by_number, status, &text);
@@ -71,9 +78,13 @@ impl Reporter {
 
 /// For a CLI that has moved on from the protocol that we speak.
 pub fn unsupported(why: &str) -> Failure {
-    let remedy = "Update dsh-llmd, or install the version of Qoder that `dsh-llmd doctor` names as tested";
+    let remedy =
+        "Update dsh-llmd, or install the version of Qoder that `dsh-llmd doctor` names as tested";
     Failure::new(
         Code::Unsupported,
-        format!("This version of Qoder is not supported: {}. {remedy}.", why.trim_end_matches('.')),
+        format!(
+            "This version of Qoder is not supported: {}. {remedy}.",
+            why.trim_end_matches('.')
+        ),
     )
 }

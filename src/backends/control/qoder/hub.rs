@@ -61,7 +61,10 @@ pub struct Seat {
 impl Hub {
     /// Takes over a process whose handshake is done.
     pub fn new(mut process: Process) -> Self {
-        let (input, state) = (process.input().clone(), Arc::new(Mutex::new(State::default())));
+        let (input, state) = (
+            process.input().clone(),
+            Arc::new(Mutex::new(State::default())),
+        );
         let shared = state.clone();
         let reader = tokio::spawn(async move {
             let failure = loop {
@@ -76,13 +79,21 @@ impl Hub {
             state.failure = Some(failure);
             state.places.clear();
         });
-        Self { input, state, _reader: AbortOnDropHandle::new(reader) }
+        Self {
+            input,
+            state,
+            _reader: AbortOnDropHandle::new(reader),
+        }
     }
 
     /// Whether to open more sessions here.
     pub fn is_usable(&self) -> bool {
         let state = self.state.lock();
-        state.failure.is_none() && !state.retired && state.awaited_since.is_none_or(|since| since.elapsed() < PATIENCE)
+        state.failure.is_none()
+            && !state.retired
+            && state
+                .awaited_since
+                .is_none_or(|since| since.elapsed() < PATIENCE)
     }
 
     /// Leaves the process to the sessions that it has.
@@ -103,10 +114,23 @@ impl Hub {
             state.failure.clone().map_or(Ok(()), Err)?;
             state.seats += 1;
             let seat = state.seats;
-            state.places.push(Place { seat, session: None, warden, frames: Some(sender) });
+            state.places.push(Place {
+                seat,
+                session: None,
+                warden,
+                frames: Some(sender),
+            });
             seat
         };
-        let (mut seat, id) = (Seat { hub: self.clone(), number, session: None, frames }, format!("{SEAT}{number}"));
+        let (mut seat, id) = (
+            Seat {
+                hub: self.clone(),
+                number,
+                session: None,
+                frames,
+            },
+            format!("{SEAT}{number}"),
+        );
         self.input.send(&channel::control_request(&id, request))?;
         loop {
             let frame = seat.recv().await?;
@@ -122,9 +146,15 @@ impl State {
     fn route(&mut self, frame: Value, bytes: usize, input: &Input) {
         self.awaited_since = None;
         let died = frame["type"] == "status_event" && frame["data"]["state"] == "failed";
-        let session = if died { frame["data"]["local_session_id"].as_str() } else { frame["session_id"].as_str() };
-        let asker =
-            frame["response"]["request_id"].text().strip_prefix(SEAT).and_then(|number| number.parse::<u64>().ok());
+        let session = if died {
+            frame["data"]["local_session_id"].as_str()
+        } else {
+            frame["session_id"].as_str()
+        };
+        let asker = frame["response"]["request_id"]
+            .text()
+            .strip_prefix(SEAT)
+            .and_then(|number| number.parse::<u64>().ok());
         let place = self.places.iter_mut().find(|place| match asker {
             Some(seat) => place.seat == seat,
             None => session.is_some() && place.session.as_deref() == session,
@@ -133,7 +163,9 @@ impl State {
             match (asker, session) {
                 // Whoever asked for this session has given up.
                 (Some(_), Some(session)) => self.close(session, input),
-                (_, None) => channel::refusal(&frame).into_iter().for_each(|refusal| drop(input.send(&refusal))),
+                (_, None) => channel::refusal(&frame)
+                    .into_iter()
+                    .for_each(|refusal| drop(input.send(&refusal))),
                 _ => {}
             }
             return;
@@ -147,14 +179,20 @@ impl State {
             // A process that takes no input is about to end, which every seat then hears of.
             let _ = send(input, session, reaction);
         }
-        if died || place.frames.as_ref().is_some_and(|frames| frames.send(frame, bytes).is_err()) {
+        if died
+            || place
+                .frames
+                .as_ref()
+                .is_some_and(|frames| frames.send(frame, bytes).is_err())
+        {
             place.frames = None;
         }
     }
 
     fn close(&mut self, session: &str, input: &Input) {
         let close = channel::control_request("close", json!({ "type": "daemon.close_session" }));
-        let _ = send(input, session, channel::interrupt()).and_then(|()| send(input, session, close));
+        let _ =
+            send(input, session, channel::interrupt()).and_then(|()| send(input, session, close));
         self.awaited_since.get_or_insert_with(Instant::now);
     }
 }
@@ -174,7 +212,10 @@ impl Seat {
     /// Lets the model answer once more. See [`Warden`].
     pub fn expect_response(&self) {
         let mut state = self.hub.state.lock();
-        let place = state.places.iter_mut().find(|place| place.seat == self.number);
+        let place = state
+            .places
+            .iter_mut()
+            .find(|place| place.seat == self.number);
         if let Some(warden) = place.and_then(|place| place.warden.as_mut()) {
             warden.expects_response = true;
         }
@@ -185,7 +226,10 @@ impl Seat {
 impl Link for Seat {
     fn send(&self, frame: Value) -> Result<(), Failure> {
         let session = self.session.as_deref().ok_or_else(|| {
-            Failure::new(Code::Protocol, "Qoder opened a session without giving its id. Run `dsh-llmd doctor`.")
+            Failure::new(
+                Code::Protocol,
+                "Qoder opened a session without giving its id. Run `dsh-llmd doctor`.",
+            )
         })?;
         send(&self.hub.input, session, frame)
     }
@@ -201,7 +245,10 @@ impl Link for Seat {
 impl Drop for Seat {
     fn drop(&mut self) {
         let mut state = self.hub.state.lock();
-        let at = state.places.iter().position(|place| place.seat == self.number);
+        let at = state
+            .places
+            .iter()
+            .position(|place| place.seat == self.number);
         if let Some(session) = at.and_then(|at| state.places.swap_remove(at).session) {
             state.close(&session, &self.hub.input);
         }

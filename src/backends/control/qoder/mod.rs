@@ -43,12 +43,29 @@ const CAPABILITIES: [&str; 2] = ["multi_session_v2", "daemon_queries_v1"];
 
 pub static BACKEND: Backend = Backend {
     section: "qoder",
-    routes: &[Route { id: BUILT_IN, name: "Qoder" }, Route { id: OWN, name: "Qoder (your models)" }],
+    routes: &[
+        Route {
+            id: BUILT_IN,
+            name: "Qoder",
+        },
+        Route {
+            id: OWN,
+            name: "Qoder (your models)",
+        },
+    ],
     preset: include_str!("../../../../presets/qoder.toml"),
     schema: Keys::json_schema,
     build: |Context { launcher, idle }| {
-        let Keys { context_windows: windows } = launcher.section.own()?;
-        Ok(Arc::new(Qoder { cli: Arc::new(Cli { launcher, process: SharedProcess::new(idle) }), windows }))
+        let Keys {
+            context_windows: windows,
+        } = launcher.section.own()?;
+        Ok(Arc::new(Qoder {
+            cli: Arc::new(Cli {
+                launcher,
+                process: SharedProcess::new(idle),
+            }),
+            windows,
+        }))
     },
 };
 
@@ -84,17 +101,31 @@ fn tool_name(called: &str) -> &str {
 impl Cli {
     fn reporter(&self) -> Reporter {
         let (login, china) = (self.launcher.login_remedy(), "qoderclicn");
-        let is_china =
-            self.launcher.locate().is_ok_and(|program| program.path.file_stem().is_some_and(|name| name == china));
-        Reporter { login: if is_china { login.replace("qodercli", china) } else { login } }
+        let is_china = self
+            .launcher
+            .locate()
+            .is_ok_and(|program| program.path.file_stem().is_some_and(|name| name == china));
+        Reporter {
+            login: if is_china {
+                login.replace("qodercli", china)
+            } else {
+                login
+            },
+        }
     }
 
     async fn hub(&self) -> Result<Arc<Hub>, Failure> {
         let start = async {
             let greeted = self.greet().await?;
             // The process goes, so that the next attempt reads the login afresh.
-            let logged_out = || self.reporter().say(Some(Code::MissingCredential), None, "Not logged in");
-            greeted.logged_in.then(|| Hub::new(greeted.process)).ok_or_else(logged_out)
+            let logged_out = || {
+                self.reporter()
+                    .say(Some(Code::MissingCredential), None, "Not logged in")
+            };
+            greeted
+                .logged_in
+                .then(|| Hub::new(greeted.process))
+                .ok_or_else(logged_out)
         };
         self.process.get(Hub::is_usable, start).await
     }
@@ -107,9 +138,16 @@ impl Cli {
 
     async fn greet(&self) -> Result<Greeted, Failure> {
         let start = async {
-            let mut channel = Channel::new(self.launcher.launch()?.args(["--sdk"]).spawn()?, &Value::Null);
+            let mut channel = Channel::new(
+                self.launcher.launch()?.args(["--sdk"]).spawn()?,
+                &Value::Null,
+            );
             match self.handshake(&mut channel).await {
-                Ok((version, logged_in)) => Ok(Greeted { process: channel.link, version, logged_in }),
+                Ok((version, logged_in)) => Ok(Greeted {
+                    process: channel.link,
+                    version,
+                    logged_in,
+                }),
                 Err(_) if channel.link.stderr().contains("unknown option") => {
                     Err(self.too_old("it has no `--sdk` mode"))
                 }
@@ -120,7 +158,10 @@ impl Cli {
     }
 
     /// Returns the CLI's version, and whether it is logged in.
-    async fn handshake(&self, channel: &mut Channel<Process>) -> Result<(Option<String>, bool), Failure> {
+    async fn handshake(
+        &self,
+        channel: &mut Channel<Process>,
+    ) -> Result<(Option<String>, bool), Failure> {
         // This `auth` holds no secret: it tells the CLI to use its own login.
         let id = channel.post(json!({
             "type": "daemon.initialize", "daemon_protocol_version": PROTOCOL, "capabilities": CAPABILITIES,
@@ -133,26 +174,48 @@ impl Cli {
                 Some(Err(error)) if error["code"] == "AUTH_PAYLOAD_MISSING" => {
                     return Err(self.too_old("it cannot use its own login in `--sdk` mode"));
                 }
-                Some(Err(error)) => return Err(failure::unsupported(&Failure::quote(error["error"].text()))),
+                Some(Err(error)) => {
+                    return Err(failure::unsupported(&Failure::quote(error["error"].text())));
+                }
                 None => channel.decline(&frame)?,
             }
         };
-        let (protocol, offered) = (greeting["daemon_protocol_version"].count(), greeting["capabilities"].strings());
+        let (protocol, offered) = (
+            greeting["daemon_protocol_version"].count(),
+            greeting["capabilities"].strings(),
+        );
         if protocol > PROTOCOL {
             return Err(failure::unsupported(&format!(
                 "it is too new, with protocol {protocol} in place of {PROTOCOL}"
             )));
         }
-        if protocol < PROTOCOL || !CAPABILITIES.iter().all(|needed| offered.iter().any(|has| has == needed)) {
+        if protocol < PROTOCOL
+            || !CAPABILITIES
+                .iter()
+                .all(|needed| offered.iter().any(|has| has == needed))
+        {
             let version = Failure::quote(greeting["daemon_version"].text());
-            return Err(self.too_old(&format!("version {version} cannot share one process among conversations")));
+            return Err(self.too_old(&format!(
+                "version {version} cannot share one process among conversations"
+            )));
         }
-        let login = channel.request(json!({ "type": "daemon.authenticate" })).await?;
-        Ok((greeting["daemon_version"].non_empty(), login["authenticated"] == true))
+        let login = channel
+            .request(json!({ "type": "daemon.authenticate" }))
+            .await?;
+        Ok((
+            greeting["daemon_version"].non_empty(),
+            login["authenticated"] == true,
+        ))
     }
 
     fn too_old(&self, why: &str) -> Failure {
-        Failure::new(Code::Unsupported, format!("Qoder is too old: {why}. Run `{}`.", self.launcher.preset.install))
+        Failure::new(
+            Code::Unsupported,
+            format!(
+                "Qoder is too old: {why}. Run `{}`.",
+                self.launcher.preset.install
+            ),
+        )
     }
 
     /// The failure for an error response from `hub`.
@@ -169,10 +232,18 @@ impl Cli {
 impl LlmAdapter for Qoder {
     async fn fetch_models(&self) -> Result<Vec<Model>, Failure> {
         let hub = self.cli.hub().await?;
-        let (answer, _) = hub.ask(json!({ "type": "daemon.get_models", "fetchStrategy": "live" }), None).await?;
+        let (answer, _) = hub
+            .ask(
+                json!({ "type": "daemon.get_models", "fetchStrategy": "live" }),
+                None,
+            )
+            .await?;
         let answer = answer.map_err(|error| self.cli.refused(&hub, &error))?;
         match answer["models"].items() {
-            [] => Err(self.cli.reporter().say(Some(Code::Server), None, "The model list is empty")),
+            [] => Err(self
+                .cli
+                .reporter()
+                .say(Some(Code::Server), None, "The model list is empty")),
             entries => Ok(entries.iter().filter_map(catalog::read).collect()),
         }
     }
@@ -185,21 +256,32 @@ impl LlmAdapter for Qoder {
     fn name_rules(&self) -> NameRules {
         NameRules {
             max_len: NameRules::PLAIN.max_len - TOOL_PREFIX.len(),
-            reserved: |name| name.starts_with("mcp_") || name.starts_with(|first: char| first.is_ascii_uppercase()),
+            reserved: |name| {
+                name.starts_with("mcp_")
+                    || name.starts_with(|first: char| first.is_ascii_uppercase())
+            },
         }
     }
 
     async fn open(&self, step: &Step) -> Result<Box<dyn Session>, Failure> {
         let (cli, launcher) = (&self.cli, &self.cli.launcher);
-        let selection = Selection::new(step, &self.windows, |key, why| launcher.section.invalid(key, why))?;
+        let selection = Selection::new(step, &self.windows, |key, why| {
+            launcher.section.invalid(key, why)
+        })?;
         let mut args = launcher.preset.args.clone();
-        args.extend(step.max_tokens().into_iter().flat_map(|limit| ["--max-output-tokens".into(), limit.to_string()]));
+        args.extend(
+            step.max_tokens()
+                .into_iter()
+                .flat_map(|limit| ["--max-output-tokens".into(), limit.to_string()]),
+        );
         let cwd = launcher.scratch.dir(launcher.section.name)?;
         let request = json!({ "type": "daemon.open_session", "cwd": cwd.to_string_lossy(), "worker_args": args });
 
         let hub = cli.hub().await?;
         cli.linger(&hub);
-        let (answer, seat) = hub.ask(request, Some(Warden::new(step, &selection))).await?;
+        let (answer, seat) = hub
+            .ask(request, Some(Warden::new(step, &selection)))
+            .await?;
         answer.map_err(|error| cli.refused(&hub, &error))?;
         let mut session = QoderSession::new(cli.clone(), seat, step, selection.window);
         session.begin(step).await?;
@@ -211,7 +293,12 @@ impl LlmAdapter for Qoder {
     }
 
     async fn diagnose(&self) -> Result<Diagnosis, Failure> {
-        let Greeted { version, logged_in, .. } = self.cli.greet().await?;
-        Ok(Diagnosis { version, credential: logged_in.then(|| "Qoder account".into()) })
+        let Greeted {
+            version, logged_in, ..
+        } = self.cli.greet().await?;
+        Ok(Diagnosis {
+            version,
+            credential: logged_in.then(|| "Qoder account".into()),
+        })
     }
 }

@@ -25,9 +25,13 @@ pub fn frames(messages: &[Arc<Message>], step: &Step) -> Vec<Vec<Value>> {
     let blocks: Vec<_> = if transcript::is_plain(messages) {
         let blocks = messages.iter().flat_map(|message| &message.blocks);
         blocks
-            .filter_map(
-                |block| if let Block::Image(picture) = block { Some(image(picture)) } else { content::plain(block) },
-            )
+            .filter_map(|block| {
+                if let Block::Image(picture) = block {
+                    Some(image(picture))
+                } else {
+                    content::plain(block)
+                }
+            })
             .collect()
     } else {
         let parts = transcript::render(messages, &step.names).into_iter();
@@ -52,7 +56,10 @@ pub fn frames(messages: &[Arc<Message>], step: &Step) -> Vec<Vec<Value>> {
         room = room.saturating_sub(bytes);
     }
     for frame in &mut frames {
-        if frame.last().is_some_and(|block| block["text"].text().contains('@')) {
+        if frame
+            .last()
+            .is_some_and(|block| block["text"].text().contains('@'))
+        {
             frame.push(content::text(CLOSING));
         }
     }

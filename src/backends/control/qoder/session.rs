@@ -41,7 +41,12 @@ pub struct QoderSession {
 
 impl QoderSession {
     pub fn new(cli: Arc<Cli>, seat: Seat, step: &Step, window: u64) -> Self {
-        let tools = step.request.tools.iter().map(|tool| content::mcp_tool(step, tool)).collect();
+        let tools = step
+            .request
+            .tools
+            .iter()
+            .map(|tool| content::mcp_tool(step, tool))
+            .collect();
         let (channel, reporter) = (Channel::new(seat, &tools), cli.reporter());
         Self {
             cli,
@@ -62,8 +67,14 @@ impl QoderSession {
         let system = Some(&*step.request.system).filter(|system| !system.trim().is_empty());
         // Without these, tools get a prefix, and many of them are hidden behind a search tool.
         let exposed = step.request.tools.iter().map(|tool| step.alias(&tool.name));
-        let exposed: Value =
-            exposed.map(|name| (name.clone(), json!({ "exposedName": name, "alwaysLoad": true }))).collect();
+        let exposed: Value = exposed
+            .map(|name| {
+                (
+                    name.clone(),
+                    json!({ "exposedName": name, "alwaysLoad": true }),
+                )
+            })
+            .collect();
         let id = self.channel.post(json!({
             "subtype": "initialize", "systemPrompt": system.unwrap_or(NO_SYSTEM_PROMPT), "promptSuggestions": false,
             "sdkMcpServers": [SERVER], "sdkMcpToolOverrides": { SERVER: exposed },
@@ -74,7 +85,9 @@ impl QoderSession {
             match answer_to(&id, &frame) {
                 Some(Ok(_)) => return self.say(&step.request.messages, step).await,
                 Some(Err(error)) => return Err(self.noted(self.reporter.refusal(error))),
-                None if frame["is_error"] == true => return Err(self.noted(self.reporter.turn(&Value::Null, &frame))),
+                None if frame["is_error"] == true => {
+                    return Err(self.noted(self.reporter.turn(&Value::Null, &frame)));
+                }
                 None => {}
             }
         }
@@ -90,12 +103,18 @@ impl QoderSession {
 
     /// Starts a turn.
     async fn say(&mut self, messages: &[Arc<Message>], step: &Step) -> Result<(), Failure> {
-        let mut frames = prompt::frames(messages, step).into_iter().map(content::user_frame);
+        let mut frames = prompt::frames(messages, step)
+            .into_iter()
+            .map(content::user_frame);
         let last = frames.next_back();
         for mut frame in frames {
             frame["shouldQuery"] = false.into();
             self.channel.link.send(frame)?;
-            if let Some(failed) = self.end_turn().await?.filter(|result| result["is_error"] == true) {
+            if let Some(failed) = self
+                .end_turn()
+                .await?
+                .filter(|result| result["is_error"] == true)
+            {
                 return Err(self.reporter.turn(&Value::Null, &failed));
             }
             step.alive();
@@ -121,19 +140,35 @@ impl QoderSession {
     /// which is one message, so there an overflow reaches DSH.
     fn has_room(&self, step: &Step) -> bool {
         let added = step.request.chars().saturating_sub(self.chars);
-        let tokens = if self.context > 0 { self.context.saturating_add(added / 3) } else { step.request.chars() / 3 };
+        let tokens = if self.context > 0 {
+            self.context.saturating_add(added / 3)
+        } else {
+            step.request.chars() / 3
+        };
         tokens < self.window / 5 * 4
     }
 
     /// Feeds the tail and waits for the CLI to act on it. Returns whether the model sees exactly that.
     async fn feed(&mut self, step: &Step, tail: &[Arc<Message>]) -> Result<bool, Failure> {
-        let (calls, results) = (std::mem::take(&mut self.calls), tool_results(tail).collect::<Vec<_>>());
-        let has_words =
-            tail.iter().flat_map(|message| &message.blocks).any(|block| !matches!(block, Block::ToolResult(_)));
-        let batch = Batch::new(&calls, &results, step.model.images).filter(|_| calls.is_empty() || !has_words);
-        let Some(mut batch) = batch.filter(|_| self.has_room(step)) else { return Ok(false) };
+        let (calls, results) = (
+            std::mem::take(&mut self.calls),
+            tool_results(tail).collect::<Vec<_>>(),
+        );
+        let has_words = tail
+            .iter()
+            .flat_map(|message| &message.blocks)
+            .any(|block| !matches!(block, Block::ToolResult(_)));
+        let batch = Batch::new(&calls, &results, step.model.images)
+            .filter(|_| calls.is_empty() || !has_words);
+        let Some(mut batch) = batch.filter(|_| self.has_room(step)) else {
+            return Ok(false);
+        };
         if calls.is_empty() {
-            if self.end_turn().await?.is_none_or(|result| result["is_error"] == true) {
+            if self
+                .end_turn()
+                .await?
+                .is_none_or(|result| result["is_error"] == true)
+            {
                 return Ok(false);
             }
             // The CLI may drop the reasoning of past turns, so sizes compare only within a turn.
@@ -144,14 +179,18 @@ impl QoderSession {
         }
         loop {
             for call in std::mem::take(&mut self.channel.parked) {
-                let Some(result) = batch.take(&call.params) else { return Ok(false) };
+                let Some(result) = batch.take(&call.params) else {
+                    return Ok(false);
+                };
                 self.channel.complete(call, content::mcp_result(result))?;
             }
             let frame = self.channel.next().await?;
             let is_exact = match (frame["type"].text(), frame["subtype"].text()) {
                 ("user", _) => {
-                    let mut echoes =
-                        frame["message"]["content"].items().iter().filter(|block| block["type"] == "tool_result");
+                    let mut echoes = frame["message"]["content"]
+                        .items()
+                        .iter()
+                        .filter(|block| block["type"] == "tool_result");
                     echoes.all(|echo| batch.confirms(echo))
                 }
                 ("system", "compact_boundary") => false,
@@ -165,7 +204,10 @@ impl QoderSession {
                     batch.permitted(frame["request"]["tool_use_id"].text());
                     true
                 }
-                _ => self.turn.read(frame, step, self.window, &self.reporter).is_ok(),
+                _ => self
+                    .turn
+                    .read(frame, step, self.window, &self.reporter)
+                    .is_ok(),
             };
             if !is_exact {
                 return Ok(false);
@@ -190,15 +232,24 @@ impl Session for QoderSession {
         let turn = std::mem::take(&mut self.turn);
         // After an overflow the CLI drops the oldest messages and tries again, with no frame to say so.
         let was_cut = (1..self.context).contains(&turn.context);
-        (self.calls, self.context, self.chars) = (turn.response.calls, turn.context, step.request.chars());
+        (self.calls, self.context, self.chars) =
+            (turn.response.calls, turn.context, step.request.chars());
         self.idle = self.calls.is_empty();
         self.cli.linger(&self.channel.link.hub);
-        Ok(if was_cut && ending == Ending::Warm { Ending::Spent } else { ending })
+        Ok(if was_cut && ending == Ending::Warm {
+            Ending::Spent
+        } else {
+            ending
+        })
     }
 
     async fn resume(&mut self, step: &Step, tail: &[Arc<Message>]) -> Result<(), Reason> {
         self.idle = false;
-        self.feed(step, tail).await.map_err(|_| Reason::Lost)?.then_some(()).ok_or(Reason::Inexact)
+        self.feed(step, tail)
+            .await
+            .map_err(|_| Reason::Lost)?
+            .then_some(())
+            .ok_or(Reason::Inexact)
     }
 }
 

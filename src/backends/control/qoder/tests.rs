@@ -19,8 +19,15 @@ use crate::{
 };
 
 fn step_with(messages: Value) -> Step {
-    let request = Arc::new(request(json!({ "tools": [{ "name": "probe" }], "messages": messages })));
-    Step { sink: Sink::new(request.clone()), request, model: Model::default(), names: NameRules::PLAIN }
+    let request = Arc::new(request(
+        json!({ "tools": [{ "name": "probe" }], "messages": messages }),
+    ));
+    Step {
+        sink: Sink::new(request.clone()),
+        request,
+        model: Model::default(),
+        names: NameRules::PLAIN,
+    }
 }
 
 fn step() -> Step {
@@ -28,11 +35,16 @@ fn step() -> Step {
 }
 
 fn warden(step: &Step) -> Warden {
-    Warden::new(step, &Selection::new(step, &Windows::new(), |_, _| unreachable!()).unwrap())
+    Warden::new(
+        step,
+        &Selection::new(step, &Windows::new(), |_, _| unreachable!()).unwrap(),
+    )
 }
 
 fn reporter() -> Reporter {
-    Reporter { login: "Log in.".into() }
+    Reporter {
+        login: "Log in.".into(),
+    }
 }
 
 fn event(event: Value) -> Value {
@@ -60,31 +72,49 @@ fn two_calls(firsts: &[bool]) -> Vec<Value> {
     });
     let mut frames = vec![start()];
     frames.extend(blocks[0].next());
-    frames.extend(firsts.iter().filter_map(|&first| blocks[usize::from(!first)].next()));
+    frames.extend(
+        firsts
+            .iter()
+            .filter_map(|&first| blocks[usize::from(!first)].next()),
+    );
     frames.extend(blocks.into_iter().flatten());
-    let usage = json!({ "input_tokens": 140, "cache_read_input_tokens": 40, "context_usage_ratio": 0.5 });
-    frames.push(event(json!({ "type": "message_delta", "delta": { "stop_reason": "tool_use" }, "usage": usage })));
+    let usage =
+        json!({ "input_tokens": 140, "cache_read_input_tokens": 40, "context_usage_ratio": 0.5 });
+    frames.push(event(
+        json!({ "type": "message_delta", "delta": { "stop_reason": "tool_use" }, "usage": usage }),
+    ));
     frames
 }
 
 fn run(frames: Vec<Value>, step: &Step) -> Result<Option<Ending>, Failure> {
     let mut turn = Turn::default();
-    frames.into_iter().find_map(|frame| turn.read(frame, step, 1000, &reporter()).transpose()).transpose()
+    frames
+        .into_iter()
+        .find_map(|frame| turn.read(frame, step, 1000, &reporter()).transpose())
+        .transpose()
 }
 
 fn result(text: &str) -> ToolResult {
-    ToolResult { call_id: String::new(), content: vec![Block::Text(text.into())], is_error: false }
+    ToolResult {
+        call_id: String::new(),
+        content: vec![Block::Text(text.into())],
+        is_error: false,
+    }
 }
 
 fn call(id: usize, arguments: &str) -> ToolCall {
-    ToolCall { id: id.to_string(), name: "probe".into(), arguments: arguments.into() }
+    ToolCall {
+        id: id.to_string(),
+        name: "probe".into(),
+        arguments: arguments.into(),
+    }
 }
 
 #[test]
 fn failures_get_the_code_that_dsh_routes_on() {
-    let failed =
-        |code: Value, text: &str| json!({ "type": "result", "is_error": true, "error_code": code, "errors": [text] });
-    let notice = |kind: &str| json!({ "type": "assistant", "isApiErrorMessage": true, "error": kind });
+    let failed = |code: Value, text: &str| json!({ "type": "result", "is_error": true, "error_code": code, "errors": [text] });
+    let notice =
+        |kind: &str| json!({ "type": "assistant", "isApiErrorMessage": true, "error": kind });
     let success = json!({ "type": "result", "subtype": "success", "is_error": true, "result": "Not logged in" });
     let compaction = ask(json!({ "subtype": "get_model_policy", "purpose": "compact" }));
     for (frames, code) in [
@@ -96,20 +126,48 @@ fn failures_get_the_code_that_dsh_routes_on() {
         (vec![failed(json!(10408), "x")], Code::Timeout),
         (vec![failed(json!(10605), "x")], Code::RateLimit),
         (vec![failed(json!(100_401), "Unauthorized")], Code::Provider),
-        (vec![failed(json!(100_400), "maximum context length")], Code::ContextWindowExceeded),
-        (vec![failed(json!(500), "prompt is too long")], Code::ContextWindowExceeded),
+        (
+            vec![failed(json!(100_400), "maximum context length")],
+            Code::ContextWindowExceeded,
+        ),
+        (
+            vec![failed(json!(500), "prompt is too long")],
+            Code::ContextWindowExceeded,
+        ),
         (vec![failed(json!(500), "x")], Code::Server),
-        (vec![notice("invalid_request"), failed(json!(500), "x")], Code::Provider),
-        (vec![notice("billing_error"), json!({ "type": "result", "is_error": false })], Code::Quota),
-        (vec![compaction.clone(), failed(json!(500), "x")], Code::ContextWindowExceeded),
+        (
+            vec![notice("invalid_request"), failed(json!(500), "x")],
+            Code::Provider,
+        ),
+        (
+            vec![
+                notice("billing_error"),
+                json!({ "type": "result", "is_error": false }),
+            ],
+            Code::Quota,
+        ),
+        (
+            vec![compaction.clone(), failed(json!(500), "x")],
+            Code::ContextWindowExceeded,
+        ),
         (vec![compaction, failed(json!(118), "x")], Code::Quota),
-        (vec![json!({ "type": "system", "subtype": "api_retry", "error_status": 429 })], Code::RateLimit),
-        (vec![json!({ "type": "system", "subtype": "compact_boundary" })], Code::ContextWindowExceeded),
+        (
+            vec![json!({ "type": "system", "subtype": "api_retry", "error_status": 429 })],
+            Code::RateLimit,
+        ),
+        (
+            vec![json!({ "type": "system", "subtype": "compact_boundary" })],
+            Code::ContextWindowExceeded,
+        ),
         (vec![start(), notice("unknown")], Code::Transport),
         (vec![start(), start()], Code::Transport),
         (vec![json!({ "type": "result" })], Code::EmptyResponse),
     ] {
-        assert_eq!(run(frames.clone(), &step()).unwrap_err().code, code, "{frames:?}");
+        assert_eq!(
+            run(frames.clone(), &step()).unwrap_err().code,
+            code,
+            "{frames:?}"
+        );
     }
 }
 
@@ -117,39 +175,80 @@ fn failures_get_the_code_that_dsh_routes_on() {
 fn the_warden_allows_only_host_tools_the_main_request_and_one_response() {
     let mut warden = warden(&step());
     let mut answer = |request: Value| warden.watch(&ask(request)).unwrap()["response"].take();
-    for (name, behavior) in
-        [("probe", "allow"), ("mcp__dsh-host__probe", "allow"), ("Bash", "deny"), ("mcp__x__probe", "deny")]
-    {
-        assert_eq!(answer(json!({ "subtype": "can_use_tool", "tool_name": name }))["response"]["behavior"], behavior);
+    for (name, behavior) in [
+        ("probe", "allow"),
+        ("mcp__dsh-host__probe", "allow"),
+        ("Bash", "deny"),
+        ("mcp__x__probe", "deny"),
+    ] {
+        assert_eq!(
+            answer(json!({ "subtype": "can_use_tool", "tool_name": name }))["response"]["behavior"],
+            behavior
+        );
     }
-    for (purpose, outcome) in [("main", "success"), ("compact", "error"), ("title", "error")] {
-        assert_eq!(answer(json!({ "subtype": "get_model_policy", "purpose": purpose }))["subtype"], outcome);
+    for (purpose, outcome) in [
+        ("main", "success"),
+        ("compact", "error"),
+        ("title", "error"),
+    ] {
+        assert_eq!(
+            answer(json!({ "subtype": "get_model_policy", "purpose": purpose }))["subtype"],
+            outcome
+        );
     }
-    assert_eq!(answer(json!({ "subtype": "hook_callback" }))["subtype"], "error");
+    assert_eq!(
+        answer(json!({ "subtype": "hook_callback" }))["subtype"],
+        "error"
+    );
     warden.expects_response = true;
     assert_eq!(warden.watch(&start()), None);
-    assert_eq!(warden.watch(&start()).unwrap()["request"]["subtype"], "interrupt");
+    assert_eq!(
+        warden.watch(&start()).unwrap()["request"]["subtype"],
+        "interrupt"
+    );
 }
 
 #[test]
 fn the_window_in_force_is_never_just_the_ceiling() {
     for (mut entry, window) in [
-        (json!({ "defaultContextWindow": 400_000, "maxInputTokens": 1_000_000 }), 400_000),
-        (json!({ "availableContextWindows": [1_000_000, 128_000, 200_000] }), 200_000),
-        (json!({ "availableContextWindows": [1_000_000, 400_000] }), 400_000),
+        (
+            json!({ "defaultContextWindow": 400_000, "maxInputTokens": 1_000_000 }),
+            400_000,
+        ),
+        (
+            json!({ "availableContextWindows": [1_000_000, 128_000, 200_000] }),
+            200_000,
+        ),
+        (
+            json!({ "availableContextWindows": [1_000_000, 400_000] }),
+            400_000,
+        ),
         (json!({ "maxInputTokens": 1_000_000 }), 200_000),
-        (json!({ "maxInputTokens": 32_000, "defaultContextWindow": 0 }), 32_000),
+        (
+            json!({ "maxInputTokens": 32_000, "defaultContextWindow": 0 }),
+            32_000,
+        ),
     ] {
         entry["value"] = "m".into();
-        assert_eq!(catalog::read(&entry).unwrap().context_window, Some(window), "{entry}");
+        assert_eq!(
+            catalog::read(&entry).unwrap().context_window,
+            Some(window),
+            "{entry}"
+        );
     }
 }
 
 #[test]
 fn other_names_find_a_model_but_never_bill_credits_for_an_own_one() {
-    let entries =
-        [json!({ "value": "auto" }), json!({ "value": "dmodel" }), json!({ "value": "Mine", "source": "custom" })];
-    let listing = Listing { models: entries.iter().filter_map(catalog::read).collect(), live: true };
+    let entries = [
+        json!({ "value": "auto" }),
+        json!({ "value": "dmodel" }),
+        json!({ "value": "Mine", "source": "custom" }),
+    ];
+    let listing = Listing {
+        models: entries.iter().filter_map(catalog::read).collect(),
+        live: true,
+    };
     for (route, id, found) in [
         ("qoder", "", Some("auto")),
         ("qoder", "Qoder-DeepSeek-V4-Pro", Some("dmodel")),
@@ -157,7 +256,12 @@ fn other_names_find_a_model_but_never_bill_credits_for_an_own_one() {
         ("qoder", "deepseek-v4-flash", None),
         ("qoder-byok", "auto", None),
     ] {
-        assert_eq!(catalog::pick(route, id, &listing, &Windows::new()).map(|model| model.id).as_deref(), found);
+        assert_eq!(
+            catalog::pick(route, id, &listing, &Windows::new())
+                .map(|model| model.id)
+                .as_deref(),
+            found
+        );
     }
 }
 
@@ -165,28 +269,40 @@ fn other_names_find_a_model_but_never_bill_credits_for_an_own_one() {
 fn a_frame_that_names_a_file_ends_in_a_block_that_does_not() {
     let frames = |text: &str| {
         let image = json!({ "type": "image", "data": "AA==" });
-        let step = step_with(json!([{ "role": "user", "content": [image, { "type": "text", "text": text }] }]));
+        let step = step_with(
+            json!([{ "role": "user", "content": [image, { "type": "text", "text": text }] }]),
+        );
         prompt::frames(&step.request.messages, &step)
             .concat()
             .into_iter()
             .map(|block| block["text"].clone())
             .collect::<Vec<_>>()
     };
-    assert_eq!(frames("hi"), ["[An image was here. This model takes no images.]", "hi"]);
+    assert_eq!(
+        frames("hi"),
+        ["[An image was here. This model takes no images.]", "hi"]
+    );
     assert_eq!(frames("@a")[1..], ["@a", "(End of message.)"]);
 }
 
 #[test]
 fn a_batch_takes_only_results_that_the_cli_leaves_alone() {
-    let fits =
-        |text: &str, count: usize| Batch::new(&vec![call(0, "{}"); count], &vec![&result(text); count], true).is_some();
+    let fits = |text: &str, count: usize| {
+        Batch::new(
+            &vec![call(0, "{}"); count],
+            &vec![&result(text); count],
+            true,
+        )
+        .is_some()
+    };
     assert!(fits(&"工".repeat(50_000), 4) && fits("a\tb\r\n", 1));
     assert!(!fits(&"工".repeat(50_000), 5) && !fits(&"😀".repeat(25_001), 1));
     assert!(!fits(" \n", 1) && !fits("\x1b[31m", 1) && !fits("a\u{200d}b", 1));
 }
 
 fn junk() -> impl Strategy<Value = Value> {
-    let words = "result|assistant|system|stream_event|message_delta|message_start|tool_use|text|refusal|é?";
+    let words =
+        "result|assistant|system|stream_event|message_delta|message_start|tool_use|text|refusal|é?";
     prop_oneof![
         Just(Value::Null),
         Just(json!([{}])),

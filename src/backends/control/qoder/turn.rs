@@ -41,19 +41,37 @@ impl Turn {
                 if !self.stream(event, step)? {
                     return Ok(None);
                 }
-                self.count(step, ratio.map_or(0, |ratio| (ratio.clamp(0.0, 1.0) * window as f64).round() as u64));
-                return self.response.ending(step).map(Some).map_err(|(code, why)| reporter.say(Some(code), None, why));
+                self.count(
+                    step,
+                    ratio.map_or(0, |ratio| {
+                        (ratio.clamp(0.0, 1.0) * window as f64).round() as u64
+                    }),
+                );
+                return self
+                    .response
+                    .ending(step)
+                    .map(Some)
+                    .map_err(|(code, why)| reporter.say(Some(code), None, why));
             }
-            ("assistant", _) if frame["isApiErrorMessage"] == true || frame["message"]["model"] == "<synthetic>" => {
+            ("assistant", _)
+                if frame["isApiErrorMessage"] == true
+                    || frame["message"]["model"] == "<synthetic>" =>
+            {
                 // In mid-answer no `result` follows: the CLI would ask the model to go on.
                 if self.started {
                     let vague = matches!(frame["error"].text(), "" | "unknown");
-                    return Err(if vague { broke_off() } else { reporter.turn(&frame, &Value::Null) });
+                    return Err(if vague {
+                        broke_off()
+                    } else {
+                        reporter.turn(&frame, &Value::Null)
+                    });
                 }
                 self.notice = frame;
             }
             ("system", "api_retry") => return Err(reporter.turn(&frame, &Value::Null)),
-            ("system", "compact_boundary") => return Err(overflow("The conversation is too long to send unabridged")),
+            ("system", "compact_boundary") => {
+                return Err(overflow("The conversation is too long to send unabridged"));
+            }
             ("system", "model_queue_status") => step.alive(),
             ("result", _) if frame["is_error"] == true || !self.notice.is_null() => {
                 let failure = reporter.turn(&self.notice, &frame);
@@ -66,10 +84,17 @@ impl Turn {
             }
             ("result", _) if self.started => return Err(broke_off()),
             ("result", _) => {
-                return Err(reporter.say(Some(Code::EmptyResponse), None, "The turn ended without an answer"));
+                return Err(reporter.say(
+                    Some(Code::EmptyResponse),
+                    None,
+                    "The turn ended without an answer",
+                ));
             }
             _ if request_subtype(&frame) == Some("get_model_policy") => {
-                self.wanted_compaction |= matches!(frame["request"]["purpose"].text(), "compact" | "compression");
+                self.wanted_compaction |= matches!(
+                    frame["request"]["purpose"].text(),
+                    "compact" | "compression"
+                );
             }
             _ => {}
         }
@@ -87,9 +112,15 @@ impl Turn {
     /// Qoder's `input_tokens` includes the cached ones, and is 0 where it hides counts.
     fn count(&mut self, step: &Step, by_ratio: u64) {
         let mut usage = self.response.usage;
-        self.context = if usage.input_tokens > 0 { usage.input_tokens } else { by_ratio };
-        usage.input_tokens =
-            self.context.saturating_sub(usage.cache_read_tokens).saturating_sub(usage.cache_write_tokens);
+        self.context = if usage.input_tokens > 0 {
+            usage.input_tokens
+        } else {
+            by_ratio
+        };
+        usage.input_tokens = self
+            .context
+            .saturating_sub(usage.cache_read_tokens)
+            .saturating_sub(usage.cache_write_tokens);
         step.emit(Event::Usage(usage));
     }
 }

@@ -16,8 +16,17 @@ pub struct Warden {
 
 impl Warden {
     pub fn new(step: &Step, selection: &Selection) -> Self {
-        let tools = step.request.tools.iter().map(|tool| step.alias(&tool.name).into_owned()).collect();
-        Self { expects_response: false, policy: selection.policy(), tools }
+        let tools = step
+            .request
+            .tools
+            .iter()
+            .map(|tool| step.alias(&tool.name).into_owned())
+            .collect();
+        Self {
+            expects_response: false,
+            policy: selection.policy(),
+            tools,
+        }
     }
 
     /// The frame with which to react. Every control request but an MCP message gets its answer here.
@@ -26,7 +35,9 @@ impl Warden {
         match channel::request_subtype(frame) {
             Some("mcp_message") => None,
             // Refusing the other purposes stops the CLI's own summaries and titles before they reach a model.
-            Some("get_model_policy") if request["purpose"] == "main" => Some(channel::success(id, self.policy.clone())),
+            Some("get_model_policy") if request["purpose"] == "main" => {
+                Some(channel::success(id, self.policy.clone()))
+            }
             Some("can_use_tool") if self.tools.contains(tool_name(request["tool_name"].text())) => {
                 Some(channel::success(
                     id,
@@ -43,7 +54,8 @@ impl Warden {
                     !std::mem::take(&mut self.expects_response)
                 } else {
                     // The CLI has answered a call by itself, and will ask the model next.
-                    !self.expects_response && frame["message"]["content"][0]["type"] == "tool_result"
+                    !self.expects_response
+                        && frame["message"]["content"][0]["type"] == "tool_result"
                 };
                 unasked.then(channel::interrupt)
             }

@@ -1,49 +1,59 @@
 // One request to the scripted model, as the events that the CLI passes on.
-import { request } from 'node:http'
-import { createInterface } from 'node:readline'
-import { json } from 'node:stream/consumers'
-import { state } from './state.mjs'
+import { request } from "node:http";
+import { createInterface } from "node:readline";
+import { json } from "node:stream/consumers";
+import { state } from "./state.mjs";
 
 /** Qoder words failures itself, so that only the code says what they are. */
 function failure(status, { message }) {
-  const [kind, code] = /too long/.test(message) ? ['invalid_request', 80411]
-    : /credit|Usage limit/.test(message) ? ['billing_error', 118]
-    : status === 401 ? ['authentication_failed', 105]
-    : status === 429 ? ['rate_limit', 500]
-    : status >= 500 ? ['server_error', 10500]
-    : ['unknown', 500]
-  return Object.assign(new Error('Request failed.'), { kind, code })
+  const [kind, code] = /too long/.test(message)
+    ? ["invalid_request", 80411]
+    : /credit|Usage limit/.test(message)
+      ? ["billing_error", 118]
+      : status === 401
+        ? ["authentication_failed", 105]
+        : status === 429
+          ? ["rate_limit", 500]
+          : status >= 500
+            ? ["server_error", 10500]
+            : ["unknown", 500];
+  return Object.assign(new Error("Request failed."), { kind, code });
 }
 
 function usage({ input_tokens, cache_read_input_tokens, output_tokens }, window) {
-  const [input, hidden] = [input_tokens + cache_read_input_tokens, state().usage]
-  const ratio = hidden === 'none' ? {} : { context_usage_ratio: input / window }
-  if (hidden || process.env.QODER_EXPOSE_TOKEN_USAGE !== 'true') return { input_tokens: 0, output_tokens: 0, cache_read_input_tokens: 0, ...ratio }
-  return { input_tokens: input, output_tokens, cache_read_input_tokens, ...ratio }
+  const [input, hidden] = [input_tokens + cache_read_input_tokens, state().usage];
+  const ratio = hidden === "none" ? {} : { context_usage_ratio: input / window };
+  if (hidden || process.env.QODER_EXPOSE_TOKEN_USAGE !== "true")
+    return { input_tokens: 0, output_tokens: 0, cache_read_input_tokens: 0, ...ratio };
+  return { input_tokens: input, output_tokens, cache_read_input_tokens, ...ratio };
 }
 
 /** Yields stream events. A batch's calls stay open together and their deltas alternate, as with OpenAI-style models. */
 export async function* infer(body, window, signal) {
   const response = await new Promise((resolve, reject) => {
-    request(`${process.env.FAKE_QODER_MODEL_URL}/v1/messages`, { method: 'POST', signal }, resolve).on('error', reject).end(JSON.stringify(body))
-  })
-  if (response.statusCode !== 200) throw failure(response.statusCode, (await json(response)).error)
-  const calls = new Map()
-  let counts
+    request(`${process.env.FAKE_QODER_MODEL_URL}/v1/messages`, { method: "POST", signal }, resolve)
+      .on("error", reject)
+      .end(JSON.stringify(body));
+  });
+  if (response.statusCode !== 200) throw failure(response.statusCode, (await json(response)).error);
+  const calls = new Map();
+  let counts;
   for await (const line of createInterface({ input: response, signal })) {
-    if (!line.startsWith('data: ')) continue
-    const event = JSON.parse(line.slice(6))
-    if (event.type === 'error') throw failure(500, event.error)
-    if (event.content_block?.type === 'tool_use') calls.set(event.index, [])
+    if (!line.startsWith("data: ")) continue;
+    const event = JSON.parse(line.slice(6));
+    if (event.type === "error") throw failure(500, event.error);
+    if (event.content_block?.type === "tool_use") calls.set(event.index, []);
     if (calls.has(event.index)) {
-      calls.get(event.index).push(event)
-      continue
+      calls.get(event.index).push(event);
+      continue;
     }
-    if (event.type === 'message_start') [counts, event.message.usage] = [event.message.usage, { input_tokens: 0, output_tokens: 0 }]
-    if (event.type === 'message_delta') {
-      for (let at = 0; at < 4; at++) yield* [...calls.values()].flatMap((events) => events[at] ?? [])
-      event.usage = usage({ ...counts, ...event.usage }, window)
+    if (event.type === "message_start")
+      [counts, event.message.usage] = [event.message.usage, { input_tokens: 0, output_tokens: 0 }];
+    if (event.type === "message_delta") {
+      for (let at = 0; at < 4; at++)
+        yield* [...calls.values()].flatMap((events) => events[at] ?? []);
+      event.usage = usage({ ...counts, ...event.usage }, window);
     }
-    yield event
+    yield event;
   }
 }

@@ -1,26 +1,37 @@
 // The Anthropic Messages API, for the scripted model.
-export const path = '/v1/messages'
+export const path = "/v1/messages";
 
-const blocks = (content) => (typeof content === 'string' ? [{ type: 'text', text: content }] : (content ?? []))
-const textOf = (content) => blocks(content).flatMap((block) => block.text ?? []).join('\n')
+const blocks = (content) =>
+  typeof content === "string" ? [{ type: "text", text: content }] : (content ?? []);
+const textOf = (content) =>
+  blocks(content)
+    .flatMap((block) => block.text ?? [])
+    .join("\n");
 
 function items(role, block) {
   switch (block.type) {
-    case 'text':
-      return { role, text: block.text }
-    case 'image':
-      return { role, image: block.source.data }
-    case 'thinking':
-      return { role, reasoning: block.thinking, signature: block.signature }
-    case 'tool_use':
-      return { role, call: block.id, name: block.name, args: block.input }
-    case 'tool_result':
+    case "text":
+      return { role, text: block.text };
+    case "image":
+      return { role, image: block.source.data };
+    case "thinking":
+      return { role, reasoning: block.thinking, signature: block.signature };
+    case "tool_use":
+      return { role, call: block.id, name: block.name, args: block.input };
+    case "tool_result":
       return [
-        { role, result: block.tool_use_id, text: textOf(block.content), isError: block.is_error === true },
-        ...blocks(block.content).filter(({ type }) => type === 'image').map((image) => items(role, image)),
-      ]
+        {
+          role,
+          result: block.tool_use_id,
+          text: textOf(block.content),
+          isError: block.is_error === true,
+        },
+        ...blocks(block.content)
+          .filter(({ type }) => type === "image")
+          .map((image) => items(role, image)),
+      ];
     default:
-      return { role, other: block }
+      return { role, other: block };
   }
 }
 
@@ -29,52 +40,104 @@ export const view = (body) => ({
   effort: body.output_config?.effort,
   maxTokens: body.max_tokens,
   system: textOf(body.system),
-  tools: (body.tools ?? []).map(({ name, description, input_schema }) => ({ name, description, schema: input_schema })),
-  items: body.messages.flatMap(({ role, content }) => blocks(content).flatMap((block) => items(role, block))),
-})
+  tools: (body.tools ?? []).map(({ name, description, input_schema }) => ({
+    name,
+    description,
+    schema: input_schema,
+  })),
+  items: body.messages.flatMap(({ role, content }) =>
+    blocks(content).flatMap((block) => items(role, block)),
+  ),
+});
 
-const failure = (status, type, message, headers) => ({ status, headers, body: { type: 'error', error: { type, message } } })
+const failure = (status, type, message, headers) => ({
+  status,
+  headers,
+  body: { type: "error", error: { type, message } },
+});
 
 export const errors = {
-  auth: failure(401, 'authentication_error', 'invalid x-api-key'),
-  'rate-limit': failure(429, 'rate_limit_error', 'Rate limited', { 'retry-after': '1' }),
-  quota: failure(429, 'rate_limit_error', 'Usage limit reached', {
-    'anthropic-ratelimit-unified-status': 'rejected',
-    'anthropic-ratelimit-unified-reset': '4102444800',
-    'anthropic-ratelimit-unified-representative-claim': 'five_hour',
+  auth: failure(401, "authentication_error", "invalid x-api-key"),
+  "rate-limit": failure(429, "rate_limit_error", "Rate limited", { "retry-after": "1" }),
+  quota: failure(429, "rate_limit_error", "Usage limit reached", {
+    "anthropic-ratelimit-unified-status": "rejected",
+    "anthropic-ratelimit-unified-reset": "4102444800",
+    "anthropic-ratelimit-unified-representative-claim": "five_hour",
   }),
-  'no-credit': failure(400, 'invalid_request_error', 'Your credit balance is too low to access the Anthropic API.'),
-  overflow: failure(400, 'invalid_request_error', 'prompt is too long: 1200000 tokens > 1000000 maximum'),
-  server: failure(500, 'api_error', 'Internal server error'),
-  overloaded: failure(529, 'overloaded_error', 'Overloaded'),
-  'no-model': failure(404, 'not_found_error', 'model: no such model'),
-}
+  "no-credit": failure(
+    400,
+    "invalid_request_error",
+    "Your credit balance is too low to access the Anthropic API.",
+  ),
+  overflow: failure(
+    400,
+    "invalid_request_error",
+    "prompt is too long: 1200000 tokens > 1000000 maximum",
+  ),
+  server: failure(500, "api_error", "Internal server error"),
+  overloaded: failure(529, "overloaded_error", "Overloaded"),
+  "no-model": failure(404, "not_found_error", "model: no such model"),
+};
 
-const event = (type, fields) => `event: ${type}\ndata: ${JSON.stringify({ type, ...fields })}\n\n`
+const event = (type, fields) => `event: ${type}\ndata: ${JSON.stringify({ type, ...fields })}\n\n`;
 
 export function* events({ serial, reasoning, deltas, calls, usage, end, stopReason }, { model }) {
-  const counts = { input_tokens: usage.input, cache_read_input_tokens: usage.cached, cache_creation_input_tokens: 0, output_tokens: 1 }
-  yield event('message_start', { message: { id: `msg_${serial}`, type: 'message', role: 'assistant', model, content: [], usage: counts } })
+  const counts = {
+    input_tokens: usage.input,
+    cache_read_input_tokens: usage.cached,
+    cache_creation_input_tokens: 0,
+    output_tokens: 1,
+  };
+  yield event("message_start", {
+    message: {
+      id: `msg_${serial}`,
+      type: "message",
+      role: "assistant",
+      model,
+      content: [],
+      usage: counts,
+    },
+  });
   const content = calls.map(({ id, name, raw }) => [
-    { type: 'tool_use', id, name, input: {} },
-    [raw.slice(0, 3), raw.slice(3)].map((partial_json) => ({ type: 'input_json_delta', partial_json })),
-  ])
-  if (deltas.length) content.unshift([{ type: 'text', text: '' }, deltas.map((text) => ({ type: 'text_delta', text }))])
+    { type: "tool_use", id, name, input: {} },
+    [raw.slice(0, 3), raw.slice(3)].map((partial_json) => ({
+      type: "input_json_delta",
+      partial_json,
+    })),
+  ]);
+  if (deltas.length)
+    content.unshift([
+      { type: "text", text: "" },
+      deltas.map((text) => ({ type: "text_delta", text })),
+    ]);
   if (reasoning) {
     content.unshift([
-      { type: 'thinking', thinking: '', signature: '' },
-      [{ type: 'thinking_delta', thinking: reasoning }, { type: 'signature_delta', signature: `signed-${serial}` }],
-    ])
+      { type: "thinking", thinking: "", signature: "" },
+      [
+        { type: "thinking_delta", thinking: reasoning },
+        { type: "signature_delta", signature: `signed-${serial}` },
+      ],
+    ]);
   }
   for (const [index, [content_block, changes]] of content.entries()) {
-    yield event('content_block_start', { index, content_block })
-    for (const delta of changes) yield event('content_block_delta', { index, delta })
-    if (index === content.length - 1 && end && end !== 'max-tokens') break
-    yield event('content_block_stop', { index })
+    yield event("content_block_start", { index, content_block });
+    for (const delta of changes) yield event("content_block_delta", { index, delta });
+    if (index === content.length - 1 && end && end !== "max-tokens") break;
+    yield event("content_block_stop", { index });
   }
-  if (end === 'in-stream') yield event('error', errors.overloaded.body)
-  if (end && end !== 'max-tokens') return
-  const stop_reason = stopReason !== undefined ? stopReason : end ? 'max_tokens' : calls.length ? 'tool_use' : 'end_turn'
-  yield event('message_delta', { delta: { stop_reason, stop_sequence: null }, usage: { output_tokens: usage.output } })
-  yield event('message_stop')
+  if (end === "in-stream") yield event("error", errors.overloaded.body);
+  if (end && end !== "max-tokens") return;
+  const stop_reason =
+    stopReason !== undefined
+      ? stopReason
+      : end
+        ? "max_tokens"
+        : calls.length
+          ? "tool_use"
+          : "end_turn";
+  yield event("message_delta", {
+    delta: { stop_reason, stop_sequence: null },
+    usage: { output_tokens: usage.output },
+  });
+  yield event("message_stop");
 }

@@ -1,93 +1,188 @@
 // The OpenAI Responses API, for the scripted model.
-export const path = '/v1/responses'
+export const path = "/v1/responses";
 
-const parts = (content) => (typeof content === 'string' ? [{ text: content }] : (content ?? []))
-const textOf = (content) => parts(content).flatMap((part) => part.text ?? []).join('\n')
-const image = ({ image_url }) => ({ role: 'user', image: image_url.slice(image_url.indexOf(',') + 1) })
+const parts = (content) => (typeof content === "string" ? [{ text: content }] : (content ?? []));
+const textOf = (content) =>
+  parts(content)
+    .flatMap((part) => part.text ?? [])
+    .join("\n");
+const image = ({ image_url }) => ({
+  role: "user",
+  image: image_url.slice(image_url.indexOf(",") + 1),
+});
 
 function parsed(json) {
   try {
-    return JSON.parse(json)
+    return JSON.parse(json);
   } catch {
-    return undefined
+    return undefined;
   }
 }
 
 function items(item) {
-  switch (item.type ?? 'message') {
-    case 'message':
-      return parts(item.content).map((part) => (part.image_url ? image(part) : { role: item.role, text: part.text }))
-    case 'reasoning':
-      return { role: 'assistant', reasoning: textOf(item.summary), signature: item.encrypted_content }
-    case 'function_call':
-      return { role: 'assistant', call: item.call_id, name: item.name, args: parsed(item.arguments) }
-    case 'function_call_output':
+  switch (item.type ?? "message") {
+    case "message":
+      return parts(item.content).map((part) =>
+        part.image_url ? image(part) : { role: item.role, text: part.text },
+      );
+    case "reasoning":
+      return {
+        role: "assistant",
+        reasoning: textOf(item.summary),
+        signature: item.encrypted_content,
+      };
+    case "function_call":
+      return {
+        role: "assistant",
+        call: item.call_id,
+        name: item.name,
+        args: parsed(item.arguments),
+      };
+    case "function_call_output":
       // This API has no flag for a failure.
-      return [{ role: 'user', result: item.call_id, text: textOf(item.output), isError: false }, ...parts(item.output).filter((part) => part.image_url).map(image)]
+      return [
+        { role: "user", result: item.call_id, text: textOf(item.output), isError: false },
+        ...parts(item.output)
+          .filter((part) => part.image_url)
+          .map(image),
+      ];
     default:
-      return { role: item.role, other: item }
+      return { role: item.role, other: item };
   }
 }
 
 /** A "lite" request carries its tools and its system prompt as the first items of its input. */
 export function view(body) {
-  const isToolList = ({ type }) => type === 'additional_tools'
-  const tools = [...(body.tools ?? []), ...body.input.filter(isToolList).flatMap((item) => item.tools)].flatMap((tool) => tool.tools ?? tool)
-  const input = body.input.filter((item) => !isToolList(item))
+  const isToolList = ({ type }) => type === "additional_tools";
+  const tools = [
+    ...(body.tools ?? []),
+    ...body.input.filter(isToolList).flatMap((item) => item.tools),
+  ].flatMap((tool) => tool.tools ?? tool);
+  const input = body.input.filter((item) => !isToolList(item));
   return {
     model: body.model,
     effort: body.reasoning?.effort,
     maxTokens: body.max_output_tokens,
-    system: body.instructions || (['developer', 'system'].includes(input[0]?.role) ? textOf(input.shift().content) : ''),
-    tools: tools.map(({ type, name, description, parameters }) => ({ name: name ?? type, description, schema: parameters })),
+    system:
+      body.instructions ||
+      (["developer", "system"].includes(input[0]?.role) ? textOf(input.shift().content) : ""),
+    tools: tools.map(({ type, name, description, parameters }) => ({
+      name: name ?? type,
+      description,
+      schema: parameters,
+    })),
     items: input.flatMap(items),
-  }
+  };
 }
 
-const failure = (status, type, code, message, more) => ({ status, body: { error: { type, code, message, ...more } } })
+const failure = (status, type, code, message, more) => ({
+  status,
+  body: { error: { type, code, message, ...more } },
+});
 
 export const errors = {
-  auth: failure(401, 'invalid_request_error', 'invalid_api_key', 'Incorrect API key provided'),
-  'rate-limit': failure(429, 'requests', 'rate_limit_exceeded', 'Rate limit reached. Please try again in 1s.'),
-  quota: failure(429, 'usage_limit_reached', null, 'The usage limit has been reached', { plan_type: 'plus', resets_at: 4_102_444_800 }),
-  'no-credit': failure(429, 'insufficient_quota', 'insufficient_quota', 'You exceeded your current quota.'),
-  overflow: failure(400, 'invalid_request_error', 'context_length_exceeded', 'Your input exceeds the context window of this model.'),
-  server: failure(500, 'server_error', null, 'The server had an error'),
-  overloaded: failure(503, 'server_error', 'server_is_overloaded', 'The server is overloaded'),
-  'foreign-reasoning': failure(400, 'invalid_request_error', 'invalid_encrypted_content', 'The encrypted content could not be verified.'),
-  'no-model': failure(404, 'invalid_request_error', 'model_not_found', 'The model does not exist'),
-}
+  auth: failure(401, "invalid_request_error", "invalid_api_key", "Incorrect API key provided"),
+  "rate-limit": failure(
+    429,
+    "requests",
+    "rate_limit_exceeded",
+    "Rate limit reached. Please try again in 1s.",
+  ),
+  quota: failure(429, "usage_limit_reached", null, "The usage limit has been reached", {
+    plan_type: "plus",
+    resets_at: 4_102_444_800,
+  }),
+  "no-credit": failure(
+    429,
+    "insufficient_quota",
+    "insufficient_quota",
+    "You exceeded your current quota.",
+  ),
+  overflow: failure(
+    400,
+    "invalid_request_error",
+    "context_length_exceeded",
+    "Your input exceeds the context window of this model.",
+  ),
+  server: failure(500, "server_error", null, "The server had an error"),
+  overloaded: failure(503, "server_error", "server_is_overloaded", "The server is overloaded"),
+  "foreign-reasoning": failure(
+    400,
+    "invalid_request_error",
+    "invalid_encrypted_content",
+    "The encrypted content could not be verified.",
+  ),
+  "no-model": failure(404, "invalid_request_error", "model_not_found", "The model does not exist"),
+};
 
-const event = (type, fields) => `event: ${type}\ndata: ${JSON.stringify({ type, ...fields })}\n\n`
+const event = (type, fields) => `event: ${type}\ndata: ${JSON.stringify({ type, ...fields })}\n\n`;
 
 export function* events({ serial, reasoning, deltas, calls, usage, end }, { model }) {
-  const response = { id: `resp_${serial}`, object: 'response', created_at: 1, model }
-  yield event('response.created', { response })
+  const response = { id: `resp_${serial}`, object: "response", created_at: 1, model };
+  yield event("response.created", { response });
   // Each is the whole item, what it lacks when it starts, and its deltas.
   const output = calls.map(({ id, name, raw }, at) => [
-    { type: 'function_call', id: `fc_${serial}_${at}`, call_id: id, name, arguments: raw, status: 'completed' },
-    { arguments: '' },
-    [['function_call_arguments.delta', { delta: raw }]],
-  ])
+    {
+      type: "function_call",
+      id: `fc_${serial}_${at}`,
+      call_id: id,
+      name,
+      arguments: raw,
+      status: "completed",
+    },
+    { arguments: "" },
+    [["function_call_arguments.delta", { delta: raw }]],
+  ]);
   if (deltas.length) {
-    const content = [{ type: 'output_text', text: deltas.join('') }]
-    const phase = calls.length ? 'commentary' : 'final_answer'
-    output.unshift([{ type: 'message', id: `msg_${serial}`, role: 'assistant', phase, content }, { content: [] }, deltas.map((delta) => ['output_text.delta', { content_index: 0, delta }])])
+    const content = [{ type: "output_text", text: deltas.join("") }];
+    const phase = calls.length ? "commentary" : "final_answer";
+    output.unshift([
+      { type: "message", id: `msg_${serial}`, role: "assistant", phase, content },
+      { content: [] },
+      deltas.map((delta) => ["output_text.delta", { content_index: 0, delta }]),
+    ]);
   }
   if (reasoning) {
-    const whole = { type: 'reasoning', id: `rs_${serial}`, summary: [{ type: 'summary_text', text: reasoning }], encrypted_content: `signed-${serial}` }
-    const changes = [['reasoning_summary_part.added', {}], ['reasoning_summary_text.delta', { delta: reasoning }], ['reasoning_summary_text.done', { text: reasoning }]]
-    output.unshift([whole, { summary: [] }, changes.map(([type, fields]) => [type, { summary_index: 0, ...fields }])])
+    const whole = {
+      type: "reasoning",
+      id: `rs_${serial}`,
+      summary: [{ type: "summary_text", text: reasoning }],
+      encrypted_content: `signed-${serial}`,
+    };
+    const changes = [
+      ["reasoning_summary_part.added", {}],
+      ["reasoning_summary_text.delta", { delta: reasoning }],
+      ["reasoning_summary_text.done", { text: reasoning }],
+    ];
+    output.unshift([
+      whole,
+      { summary: [] },
+      changes.map(([type, fields]) => [type, { summary_index: 0, ...fields }]),
+    ]);
   }
-  const breaksOff = end && end !== 'max-tokens'
+  const breaksOff = end && end !== "max-tokens";
   for (const [output_index, [item, lacking, changes]] of output.entries()) {
-    yield event('response.output_item.added', { output_index, item: { ...item, ...lacking } })
-    for (const [type, fields] of changes) yield event(`response.${type}`, { output_index, item_id: item.id, ...fields })
-    if (!breaksOff || output_index < output.length - 1) yield event('response.output_item.done', { output_index, item })
+    yield event("response.output_item.added", { output_index, item: { ...item, ...lacking } });
+    for (const [type, fields] of changes)
+      yield event(`response.${type}`, { output_index, item_id: item.id, ...fields });
+    if (!breaksOff || output_index < output.length - 1)
+      yield event("response.output_item.done", { output_index, item });
   }
-  if (end === 'in-stream') yield event('response.failed', { response: { ...response, error: errors.overloaded.body.error } })
-  if (breaksOff) return
-  const input_tokens = usage.input + usage.cached
-  response.usage = { input_tokens, input_tokens_details: { cached_tokens: usage.cached }, output_tokens: usage.output, total_tokens: input_tokens + usage.output }
-  yield end ? event('response.incomplete', { response: { ...response, incomplete_details: { reason: 'max_output_tokens' } } }) : event('response.completed', { response })
+  if (end === "in-stream")
+    yield event("response.failed", {
+      response: { ...response, error: errors.overloaded.body.error },
+    });
+  if (breaksOff) return;
+  const input_tokens = usage.input + usage.cached;
+  response.usage = {
+    input_tokens,
+    input_tokens_details: { cached_tokens: usage.cached },
+    output_tokens: usage.output,
+    total_tokens: input_tokens + usage.output,
+  };
+  yield end
+    ? event("response.incomplete", {
+        response: { ...response, incomplete_details: { reason: "max_output_tokens" } },
+      })
+    : event("response.completed", { response });
 }
