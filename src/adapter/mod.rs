@@ -19,6 +19,7 @@ pub use step::{Sink, Step};
 
 use crate::{
     config::SectionSchema,
+    fit::Takes,
     process::{IdleTime, Launcher},
     seam::{Failure, Message, Model},
     session::Reason,
@@ -73,6 +74,11 @@ pub trait LlmAdapter: Send + Sync {
     /// The model that `id` means on `route`: the place for aliases and for settings that change a model's entry.
     fn pick(&self, route: &str, id: &str, listing: &Listing) -> Option<Model> {
         listing.find(route, id).cloned()
+    }
+
+    /// What `model` takes, where that is not the same for all of the CLI's models.
+    fn takes(&self, _model: &Model, preset: &Takes) -> Takes {
+        preset.clone()
     }
 
     fn name_rules(&self) -> NameRules {

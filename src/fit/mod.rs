@@ -1,22 +1,10 @@
 //! Puts a request in the form that its target takes. Pure, and the same at every step, so that prefixes stay stable.
 
 pub mod images;
+mod takes;
 
-use serde::Deserialize;
-
-use self::images::ImageLimits;
+pub use self::takes::{Api, Takes};
 use crate::seam::{Failure, Request};
-
-/// What a CLI and its vendor take: the table `takes` of a preset.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Takes {
-    pub temperature: bool,
-    pub max_tokens: bool,
-    /// Whether the program works in the DSH session's directory.
-    pub cwd: bool,
-    pub images: Option<ImageLimits>,
-}
 
 /// The request less the options that its target ignores, so that a change of one of those costs no rebuild.
 pub fn fit(request: &Request, takes: &Takes) -> Result<Request, Failure> {

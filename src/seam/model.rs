@@ -28,6 +28,8 @@ pub struct Model {
     pub default_effort: Option<String>,
     /// The CLI's own default model.
     pub is_default: bool,
+    /// The model that `id` means at present, if `id` is an alias that the CLI resolves.
+    pub stands_for: Option<String>,
     /// Another route, whose default model answers in this one's place.
     pub delegate: Option<String>,
     /// What else the driver needs to know. It is cached on disk, so it must hold no secret.

@@ -64,6 +64,7 @@ pub fn read(entry: &Value) -> Option<Model> {
         images: entry["isVl"] == true,
         efforts,
         default_effort: entry["defaultEffort"].non_empty(),
+        stands_for: None,
         is_default: entry["isDefault"] == true,
         delegate: None,
         extra: json!({ "outerProvider": entry["outerProvider"].non_empty() }),
