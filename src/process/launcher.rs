@@ -240,6 +240,11 @@ impl Launcher {
         Failure::reported(&self.preset.title, code, status, text, &self.login_remedy())
     }
 
+    /// The failure for what the CLI reported.
+    pub fn failure(&self, report: crate::seam::Report) -> Failure {
+        report.into_failure(&self.preset.title, &self.login_remedy())
+    }
+
     pub fn login_remedy(&self) -> String {
         let (login, section) = (&self.preset.login, self.section.name);
         match self

@@ -1,19 +1,9 @@
-//! Reads a failure's code and delay from its text, for CLIs that give nothing better.
-
-use std::{sync::LazyLock, time::Duration};
-
-use regex_lite::Regex;
+//! What the words of a failure say about its kind. Vendors word the same failure in many ways.
 
 use super::Code;
 
 /// Only the start of a text is read: the cause comes first, and the rest can be a dump of any size.
-fn start(text: &str) -> String {
-    text.chars()
-        .take(4000)
-        .collect::<String>()
-        .to_lowercase()
-        .replace(['_', '-'], " ")
-}
+const MAX_CHARS: usize = 4000;
 
 const OVERFLOW: &[&str] = &[
     "prompt is too long",
@@ -23,6 +13,7 @@ const OVERFLOW: &[&str] = &[
     "context length",
     "context window",
     "context overflow",
+    "context limit",
     "maximum context",
     "context size",
     "exceeds the maximum number of tokens",
@@ -34,6 +25,8 @@ const OVERFLOW: &[&str] = &[
     "输入过长",
     "上下文长度",
 ];
+/// One request is larger than a whole minute's allowance, so only a shorter one can pass.
+const OVER_ALLOWANCE: &[&str] = &["tokens must be reduced", "request too large for model"];
 const TOO_LARGE: &[&str] = &[
     "request too large",
     "entity too large",
@@ -43,45 +36,112 @@ const TOO_LARGE: &[&str] = &[
     "too many images",
     "too much media",
 ];
-const QUOTA: &[&str] = &[
+/// Used up, whatever delay comes with it. Google names a delay of seconds even for its `…PerDay…` quotas.
+const SPENT: &[&str] = &[
     "insufficient quota",
-    "quota exceeded",
-    "exceeded your current quota",
-    "usage limit",
     "credit balance",
     "out of credits",
+    "more credits",
     "insufficient balance",
     "insufficient credit",
+    "insufficient funds",
     "credits exhausted",
-    "hour limit",
-    "weekly limit",
+    "payment required",
+    "billing hard limit",
+    "spend limit",
+    "spending limit",
+    "out of extra usage",
+    "perday",
     "余额不足",
+];
+const QUOTA: &[&str] = &[
+    "quota exceeded",
+    "quota exhausted",
+    "exceeded your current quota",
+    "usage limit",
+    "hit your limit",
+    "hour limit",
+    "daily limit",
+    "weekly limit",
+    "monthly limit",
+];
+const SHORT_WINDOW: &[&str] = &["per min", "perminute", "per second"];
+const POLICY: &[&str] = &[
+    "content filter",
+    "contentfilter",
+    "content policy",
+    "content management policy",
+    "content moderation",
+    "usage policy",
+    "usage policies",
+    "policy violation",
+    "safety system",
+    "safety filter",
+    "safety reasons",
+    "prohibited content",
+    "inappropriate content",
+    "content exists risk",
+    "data inspection failed",
+    "was flagged",
+    "敏感内容",
+];
+const LONG_CONTEXT_CREDIT: &[&str] = &[
+    "required for long context",
+    "required for 1m context",
+    "long context credits required",
+    "long context beta is not",
 ];
 const LOGIN: &[&str] = &[
     "not logged in",
+    "not signed in",
+    "not authenticated",
+    "unauthenticated",
     "login expired",
+    "login required",
     "please log in",
+    "sign in again",
     "/login",
     "unauthorized",
     "invalid api key",
     "incorrect api key",
     "invalid x api key",
+    "api key not valid",
+    "api key is missing",
+    "missing api key",
+    "api key expired",
+    "invalid access token",
+    "invalid bearer token",
+    "invalid credentials",
+    "invalid grant",
+    "token expired",
+    "token has expired",
+    "token is expired",
+    "token has been revoked",
     "authentication",
     "未登录",
 ];
-const RATE: &[&str] = &["rate limit", "too many requests"];
+const RATE: &[&str] = &[
+    "rate limit",
+    "ratelimit",
+    "too many requests",
+    "throttl",
+    "resource exhausted",
+    "请求过于频繁",
+];
 const SERVER: &[&str] = &[
     "overloaded",
-    "internal server error",
+    "at capacity",
     "bad gateway",
     "service unavailable",
+    "temporarily unavailable",
     "server error",
 ];
-const TIMEOUT: &[&str] = &["timed out", "timeout", "etimedout"];
+const TIMEOUT: &[&str] = &["timed out", "timeout", "etimedout", "deadline exceeded"];
 const TRANSPORT: &[&str] = &[
     "econnreset",
     "econnrefused",
     "enotfound",
+    "eai again",
     "socket hang up",
     "connection",
     "unable to connect",
@@ -90,120 +150,118 @@ const TRANSPORT: &[&str] = &[
     "fetch failed",
     "network error",
 ];
+/// These quote a tool's name or keys, which may be any words, such as `get_usage_limit`.
+const SCHEMA: &[&str] = &[
+    "invalid schema for",
+    "input schema",
+    "function declarations",
+];
+/// What stands in for status 400 where a CLI drops the status.
+const INVALID: &[&str] = &[
+    "invalid request",
+    "invalid argument",
+    "bad request",
+    "signature",
+    "encrypted",
+    "decrypt",
+    "reasoning content",
+    "reasoning item",
+    "thinking block",
+    "item with id",
+];
 
-pub fn code(status: Option<u16>, text: &str) -> Code {
-    let text = start(text);
-    let says = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
-    // Overflow and quota hide behind 400 and 429, so there the text goes before the status.
-    match status {
-        Some(401) => Code::MissingCredential,
-        Some(402) => Code::Quota,
-        // Some vendors call a limit that lifts within the minute a quota.
-        _ if says(QUOTA)
-            && (says(&["per minute"])
-                || delay(&text).is_some_and(|delay| delay.as_secs() <= 60)) =>
-        {
-            Code::RateLimit
-        }
-        _ if says(QUOTA) => Code::Quota,
-        Some(429) => Code::RateLimit,
-        _ if says(OVERFLOW) => Code::ContextWindowExceeded,
-        Some(413) => Code::RequestTooLarge,
-        _ if says(TOO_LARGE) => Code::RequestTooLarge,
-        Some(408 | 504) => Code::Timeout,
-        Some(500..) => Code::Server,
-        _ if says(LOGIN) => Code::MissingCredential,
-        Some(400..) => Code::Provider,
-        _ if says(RATE) => Code::RateLimit,
-        _ if says(SERVER) => Code::Server,
-        _ if says(TIMEOUT) => Code::Timeout,
-        _ if says(TRANSPORT) => Code::Transport,
-        _ => Code::Provider,
+/// A setting of the request is refused, which no change of its history mends.
+const OPTION: &[&str] = &[
+    "temperature",
+    "max tokens",
+    "max output tokens",
+    "max completion tokens",
+    "budget tokens",
+    "reasoning.effort",
+    "reasoning effort",
+    "service tier",
+    "model is not supported",
+    "model not found",
+];
+
+/// A failure's text in lower case, with spaces for `_` and `-`.
+pub struct Words(String);
+
+impl Words {
+    pub fn new(texts: &[&str]) -> Self {
+        let starts = texts
+            .iter()
+            .flat_map(|text| text.chars().take(MAX_CHARS).chain(['\n']));
+        let joined: String = starts.collect();
+        Self(joined.to_lowercase().replace(['_', '-'], " "))
     }
-}
 
-pub fn delay(text: &str) -> Option<Duration> {
-    static DELAY: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?:try again|retry) (?:in|after):? (\d+(?:\.\d+)?) ?(ms|mil|m|s)")
-            .expect("a valid pattern")
-    });
-    let text = start(text);
-    let found = DELAY.captures(&text)?;
-    let unit = match &found[2] {
-        "s" => 1.0,
-        "m" => 60.0,
-        _ => 0.001,
-    };
-    Duration::try_from_secs_f64(found[1].parse::<f64>().ok()? * unit).ok()
-}
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+    fn say(&self, phrases: &[&str]) -> bool {
+        phrases.iter().any(|phrase| self.0.contains(phrase))
+    }
 
-    #[test]
-    fn texts_and_statuses_map_to_codes() {
-        for (status, text, expected) in [
-            (
-                Some(400),
-                "prompt is too long: 210000 tokens > 200000 maximum",
-                Code::ContextWindowExceeded,
-            ),
-            (
-                None,
-                r#"{"code":"context_length_exceeded"}"#,
-                Code::ContextWindowExceeded,
-            ),
-            (Some(429), "insufficient_quota", Code::Quota),
-            (
-                Some(429),
-                "Quota exceeded for quota metric 'requests per minute'",
-                Code::RateLimit,
-            ),
-            (
-                Some(429),
-                "You exceeded your current quota. Please retry in 21.5s.",
-                Code::RateLimit,
-            ),
-            (
-                Some(429),
-                "Tokens per minute exceeded; reduce the length of the messages",
-                Code::RateLimit,
-            ),
-            (Some(400), "Your credit balance is too low", Code::Quota),
-            (
-                None,
-                "Not logged in · Please run /login",
-                Code::MissingCredential,
-            ),
-            (Some(403), "Not available in your region", Code::Provider),
-            (Some(400), "timeout must be a number", Code::Provider),
-            (Some(529), "", Code::Server),
-            (Some(413), "", Code::RequestTooLarge),
-            (
-                Some(400),
-                "Request payload size exceeds the limit: 20971520 bytes.",
-                Code::RequestTooLarge,
-            ),
-            (Some(413), "prompt is too long", Code::ContextWindowExceeded),
-            (None, "Request timed out", Code::Timeout),
-            (None, "read ECONNRESET", Code::Transport),
-            (None, "something new", Code::Provider),
-        ] {
-            assert_eq!(code(status, text), expected, "{text}");
+    /// The remedy, if this is a refusal that the same request would meet again.
+    pub fn refusal(&self, status: Option<u16>) -> Option<&'static str> {
+        if matches!(status, Some(500..)) || self.say(SCHEMA) {
+            None
+        } else if self.say(LONG_CONTEXT_CREDIT) {
+            Some("Compact the conversation, add credit for long requests, or pick another model.")
+        } else if self.say(POLICY) {
+            Some("The vendor's content rules stopped this. Change the request.")
+        } else {
+            None
         }
     }
 
-    #[test]
-    fn delays_are_read_in_any_unit() {
-        assert_eq!(
-            delay("Please try again in 250ms."),
-            Some(Duration::from_millis(250))
-        );
-        assert_eq!(
-            delay("Retry after 2 minutes"),
-            Some(Duration::from_secs(120))
-        );
-        assert_eq!(delay("try again in 99999999999999999999999999s"), None);
+    /// Whether waiting brings nothing back.
+    pub fn is_spent(&self) -> bool {
+        self.say(SPENT)
+    }
+
+    /// Whether a refusal is about the form of the request's history or tools.
+    pub fn is_invalid_request(&self, status: Option<u16>) -> bool {
+        match status {
+            _ if self.say(OPTION) && !self.say(SCHEMA) => false,
+            Some(400 | 422) => true,
+            // OpenAI answers so for stored reasoning that it no longer has.
+            Some(404) => self.say(&["item with id"]),
+            Some(401..) => false,
+            _ => self.say(INVALID) || self.say(SCHEMA),
+        }
+    }
+
+    /// `None` if neither the status nor the words tell the kind.
+    pub fn code(&self, status: Option<u16>) -> Option<Code> {
+        let says = |phrases| self.say(phrases);
+        // Overflow and quota hide behind 400 and 429, so there the text goes before the status.
+        Some(match status {
+            Some(401) => Code::MissingCredential,
+            Some(402) => Code::Quota,
+            _ if says(SCHEMA) || self.refusal(status).is_some() => Code::Provider,
+            _ if says(OVER_ALLOWANCE) => Code::ContextWindowExceeded,
+            _ if says(SPENT) => Code::Quota,
+            // Some vendors call a limit that lifts within the minute a quota.
+            _ if says(QUOTA) && says(SHORT_WINDOW) => Code::RateLimit,
+            _ if says(QUOTA) => Code::Quota,
+            Some(429) => Code::RateLimit,
+            _ if says(OVERFLOW) => Code::ContextWindowExceeded,
+            Some(413) => Code::RequestTooLarge,
+            _ if says(TOO_LARGE) => Code::RequestTooLarge,
+            Some(408 | 504) => Code::Timeout,
+            Some(500..) => Code::Server,
+            _ if says(LOGIN) => Code::MissingCredential,
+            Some(400 | 422) => return None,
+            _ if says(RATE) => Code::RateLimit,
+            Some(400..) => return None,
+            _ if says(INVALID) => Code::Provider,
+            _ if says(SERVER) => Code::Server,
+            _ if says(TIMEOUT) => Code::Timeout,
+            _ if says(TRANSPORT) => Code::Transport,
+            _ => return None,
+        })
     }
 }

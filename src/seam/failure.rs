@@ -5,7 +5,7 @@ use std::{sync::LazyLock, time::Duration};
 use regex_lite::Regex;
 use serde::Serialize;
 
-use super::classify;
+use super::Report;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
@@ -47,7 +47,7 @@ impl Code {
         Self::Transport,
     ];
 
-    fn remedy(self) -> &'static str {
+    pub(super) fn remedy(self) -> &'static str {
         match self {
             Self::ContextWindowExceeded => {
                 "Compact the conversation or pick a model with a larger window."
@@ -78,9 +78,15 @@ pub struct Failure {
     pub provider_retry_after_ms: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub offload_images: Option<usize>,
+    /// The vendor refused the form of the history or the tools, and not the account, a setting or the subject.
+    #[serde(skip)]
+    pub is_invalid_request: bool,
 }
 
 impl Failure {
+    /// The longest delay that our retry policy has DSH wait for. A limit that lifts later is a [`Code::Quota`].
+    pub const MAX_RETRY_DELAY: Duration = Duration::from_secs(300);
+
     pub fn new(code: Code, message: impl Into<String>) -> Self {
         Self {
             code,
@@ -88,11 +94,11 @@ impl Failure {
             status: None,
             provider_retry_after_ms: None,
             offload_images: None,
+            is_invalid_request: false,
         }
     }
 
-    /// A failure that a CLI reported. `code` is what its structured fields say; failing that, the HTTP status and the
-    /// text decide. `login` is the remedy for a missing or rejected credential.
+    /// A [`Report`] with only a code, a status and a text.
     pub fn reported(
         cli: &str,
         code: Option<Code>,
@@ -100,36 +106,12 @@ impl Failure {
         text: &str,
         login: &str,
     ) -> Self {
-        let status = status
-            .filter(|status| (100..600).contains(status))
-            .map(|status| status as u16);
-        let code = match code {
-            // CLIs report a request with too many bytes as an overflow, since they would compact for either.
-            Some(Code::ContextWindowExceeded)
-                if classify::code(status, text) == Code::RequestTooLarge =>
-            {
-                Code::RequestTooLarge
-            }
-            Some(code) => code,
-            None => classify::code(status, text),
-        };
-        let remedy = if code == Code::MissingCredential {
-            login
-        } else {
-            code.remedy()
-        };
-        // That advice is for the CLI's own prompt. In DSH, `/login` would be text.
-        let quote = Self::quote(text).replace(" · Please run /login", "");
-        let cause = if quote.is_empty() {
-            "failed without a reason"
-        } else {
-            quote.trim_end_matches('.')
-        };
-        let failure = Self {
+        let report = Report {
+            code,
             status,
-            ..Self::new(code, format!("{cli}: {cause}. {remedy}"))
+            ..Report::new(text)
         };
-        failure.retry_after(classify::delay(text).filter(|_| Code::RETRIED.contains(&code)))
+        report.into_failure(cli, login)
     }
 
     pub fn retry_after(mut self, delay: Option<Duration>) -> Self {
@@ -149,6 +131,15 @@ impl Failure {
                 std::time::UNIX_EPOCH + Duration::from_secs(seconds),
             );
             self.message += &format!(" The limit resets at {time}.");
+        }
+        self
+    }
+
+    /// Adds how long it is until a used-up plan is available again.
+    pub(super) fn resets_in(mut self, delay: Option<Duration>) -> Self {
+        if let Some(delay) = delay {
+            let time = humantime::format_duration(Duration::from_secs(delay.as_secs()));
+            self.message += &format!(" The limit resets in {time}.");
         }
         self
     }
@@ -180,25 +171,5 @@ mod tests {
             "\x1b[31mBad key sk-ant-0123456789\x1b[0m\r\nAuthorization: Bearer abc.def.ghi\x07",
         );
         assert_eq!(quote, "Bad key sk-[hidden]  Authorization: Bearer [hidden]");
-    }
-
-    #[test]
-    fn a_report_names_cause_remedy_and_delay() {
-        let failure = Failure::reported("X", None, Some(429), "Slow down. Try again in 12.5s.", "");
-        assert_eq!(
-            (
-                failure.code,
-                failure.status,
-                failure.provider_retry_after_ms
-            ),
-            (Code::RateLimit, Some(429), Some(12_500))
-        );
-        assert_eq!(
-            Failure::reported("X", None, Some(401), "No", "Run `x login`.").message,
-            "X: No. Run `x login`."
-        );
-        let used_up = Failure::reported("X", Some(Code::Quota), None, "Used up", "")
-            .resets_at(Some(4_102_444_800));
-        assert!(used_up.message.ends_with("resets at 2100-01-01T00:00:00Z."));
     }
 }

@@ -3,10 +3,12 @@
 mod assembler;
 mod chunk;
 mod classify;
+mod error_text;
 mod failure;
 pub mod json;
 mod message;
 mod model;
+mod report;
 mod request;
 mod stop;
 
@@ -15,4 +17,5 @@ pub use chunk::{Chunk, FinishReason, Usage, WholeBlock};
 pub use failure::{Code, Failure};
 pub use message::{Block, Image, Message, Role, ToolCall, ToolResult, tool_results};
 pub use model::{EFFORTS, ImageTarget, Model, ModelInfo};
+pub use report::Report;
 pub use request::{Options, Request, Tool};

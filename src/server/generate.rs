@@ -51,7 +51,7 @@ fn constants() -> String {
     });
     let routes: String = routes.map(|route| format!("  {route},\n")).collect();
     // The CLIs' own retries are off, so DSH has to wait out what a vendor asks for.
-    let retry = json!({ "mode": "normal", "maxRetries": 5, "retryableCodes": Code::RETRIED, "initialDelayMs": 500, "maxDelayMs": 60_000, "jitterRatio": 0.1 });
+    let retry = json!({ "mode": "normal", "maxRetries": 5, "retryableCodes": Code::RETRIED, "initialDelayMs": 500, "maxDelayMs": Failure::MAX_RETRY_DELAY.as_secs() * 1000, "jitterRatio": 0.1 });
     format!(
         "{HEADER}export const PROTOCOL_VERSION = {PROTOCOL_VERSION}\nexport const MAX_LINE_BYTES = {MAX_LINE_BYTES}\n\
          export const MAX_HELD_SESSIONS = {MAX_HELD_SESSIONS}\nexport const NOT_HELD = {NOT_HELD}\n\
