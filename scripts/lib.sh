@@ -68,6 +68,8 @@ need_dsh() {
   need_sandbox
   npm_env pnpm pnpm@12.31.0
   pip_env dsh deepseek-harness-runtime-bin==0.2.1rc2 deepseek-harness-sdk==0.2.1rc2
+  # The scripted model checks schemas and measures images with these.
+  npm_env model --ignore-scripts ajv@8.21.0 image-size@2.4.0
 }
 
 need_claude() { npm_env claude @anthropic-ai/claude-code@2.1.358; }

@@ -35,6 +35,7 @@ async function respond(body, onDelta) {
       );
     if (content_block) blocks.push({ ...content_block, raw: "" });
     if (delta?.partial_json) blocks.at(-1).raw += delta.partial_json;
+    if (delta?.signature) blocks.at(-1).signature = delta.signature;
     for (const [field, event] of [
       ["text", "message.delta"],
       ["thinking", "reasoning.delta"],

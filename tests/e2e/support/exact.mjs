@@ -1,21 +1,15 @@
 // The first promise as an assertion: the model saw DSH's request, with nothing stale, lost, doubled or cut.
 import assert from "node:assert/strict";
 import { createHash } from "node:crypto";
+import { parsed } from "./json.mjs";
 
 const textOf = (blocks) => blocks.flatMap(({ text }) => text ?? []).join("\n");
-
-function parsed(json) {
-  try {
-    return JSON.parse(json || "{}");
-  } catch {
-    return undefined;
-  }
-}
 
 function hostItems(role, block) {
   if (block.type === "text") return { role, text: block.text };
   if (block.type === "image") return { role, image: block.attachment.attachmentId };
-  if (block.type === "tool-call") return { role, call: true, args: parsed(block.arguments) };
+  if (block.type === "tool-call")
+    return { role, call: true, args: parsed(block.arguments || "{}") };
   if (block.type !== "tool-result") return [];
   const images = block.content
     .filter(({ type }) => type === "image")

@@ -1,65 +1,125 @@
-// A scripted model on loopback. It speaks each vendor's API (see apis/) and records every request as one
-// vendor-neutral view, so that the same assertions serve every backend.
+// A scripted model on loopback. It speaks each vendor's API (see apis/), refuses what that vendor would (see rules/),
+// and records every request as one vendor-neutral view, so that the same assertions serve every backend.
 //
-// View:  { model, effort, maxTokens, system, tools: [{ name, description, schema }], items, body, headers, closed }
+// View:  { api, model, effort, maxTokens, temperature, system, tools: [{ name, description, schema }], items,
+//          body, raw (the body as text), headers, closed }
 // Item:  { role, text } | { role, image } | { role, reasoning, signature } | { role, call, name, args }
 //        | { role, result, text, isError }         (`call` and `result` hold the call id)
-// Reply: { reasoning, text (string or deltas), calls: [{ name, args | raw, id? }], usage: { input, cached, output },
-//          end: 'max-tokens' | 'cut' | 'hang' | 'in-stream' }
-//        | { error: 'auth' | 'rate-limit' | 'quota' | 'no-credit' | 'overflow' | 'server' | 'overloaded' | 'no-model' | { status, body } }
+// Block: { reasoning, redacted? } | { text (string or deltas) } | { name, args | raw, id? }
+// Reply: { blocks, usage: { input, cached, output }, model (the one that it reports), headers,
+//          end: 'max-tokens' | 'filter' | 'cut' | 'hang' | 'in-stream' }
+//        | the same with { reasoning, text, calls } for blocks in that order
+//        | { error: 'auth' | 'rate-limit' | 'quota' | 'no-credit' | 'overflow' | 'server' | 'overloaded' | 'no-model'
+//                   | { status, headers, body } }
 import { EventEmitter, once } from "node:events";
-import { readdirSync } from "node:fs";
 import { createServer } from "node:http";
-import { json } from "node:stream/consumers";
+import { text as readText } from "node:stream/consumers";
+import * as anthropic from "./apis/anthropic.mjs";
+import * as chatCompletions from "./apis/chat-completions.mjs";
+import * as gemini from "./apis/gemini.mjs";
+import * as responses from "./apis/responses.mjs";
+import { parsed } from "./json.mjs";
+import { Signer } from "./signer.mjs";
 
-const folder = new URL("apis/", import.meta.url);
-const apis = await Promise.all(readdirSync(folder).map((file) => import(new URL(file, folder))));
+const APIS = [anthropic, chatCompletions, gemini, responses];
 
 export const USAGE = { input: 100, cached: 40, output: 20 };
 
-/** `script(view)` gives the reply to each request. */
+/** A reply's blocks, whichever way it gives them. */
+export function blocksOf({ blocks, reasoning, text = [], calls = [] }) {
+  const thoughts = reasoning ? [{ reasoning }] : [];
+  const texts = [text].flat().length > 0 ? [{ text }] : [];
+  return blocks ?? [...thoughts, ...texts, ...calls];
+}
+
+/** The blocks as an API sends them: text has its deltas, a call its id and raw arguments, a thought its signature. */
+function completed(reply, { api, view, serial, signer }) {
+  let calls = 0;
+  const blocks = blocksOf(reply).map(({ text, ...block }) => {
+    if (text !== undefined) return { text: [text].flat().join(""), deltas: [text].flat() };
+    if (block.name === undefined) return block;
+    const at = calls++;
+    const usual = `call_${serial}_${at}`;
+    const own = api.callId ? api.callId({ usual, name: block.name, at, view }) : usual;
+    return {
+      name: block.name,
+      id: block.id ?? own,
+      raw: block.raw ?? JSON.stringify(block.args ?? {}),
+    };
+  });
+  const signed = api.signed?.(blocks) ?? blocks.filter(({ reasoning }) => reasoning !== undefined);
+  for (const block of signed) block.signature = signer.sign(serial, block.reasoning, blocks);
+  return blocks;
+}
+
+function fail(response, { status, headers, body }) {
+  response.writeHead(status, { "content-type": "application/json", ...headers });
+  response.end(JSON.stringify(body));
+}
+
+/** `script(view)` gives the reply to each request that breaks no rule. */
 export async function startModel(script) {
   const requests = [];
+  const refusals = [];
   const events = new EventEmitter();
+  let signer = new Signer();
+  let answers = 0;
+
+  function answer(response, reply, request) {
+    const whole = {
+      ...reply,
+      id: ++answers,
+      model: reply.model ?? request.view.model,
+      blocks: completed(reply, request),
+      usage: reply.usage ?? USAGE,
+      breaksOff: ["cut", "hang", "in-stream"].includes(reply.end),
+    };
+    response.writeHead(200, { "content-type": "text/event-stream", ...reply.headers });
+    response.write([...request.api.events(whole)].join(""));
+    if (reply.end !== "hang") response.end();
+  }
+
   const server = createServer(async (request, response) => {
-    const api = apis.find(({ path }) => new URL(request.url, "http://model").pathname === path);
+    const { pathname } = new URL(request.url, "http://model");
+    const api = APIS.find(({ path }) => path.test(pathname));
     if (!api || request.method !== "POST") return response.writeHead(404).end();
     const closed = once(response, "close");
-    const body = await json(request).catch(() => null);
+    const raw = await readText(request).catch(() => "");
+    const body = parsed(raw);
     if (!body) return response.destroy();
-    const view = { ...api.view(body), body, headers: request.headers, closed };
+    const { headers } = request;
+    const view = { api: api.name, ...api.view(body, pathname), body, raw, headers, closed };
+
+    const [violation] = api.rules.violations({ body, bytes: Buffer.byteLength(raw), signer });
+    if (violation) {
+      refusals.push({ rule: violation.rule, message: violation.message, view });
+      fail(response, api.rules.refusal(violation));
+      return events.emit("refused", refusals.at(-1));
+    }
+
     const serial = requests.push(view);
     const reply = await script(view);
-    const calls = (reply.calls ?? []).map(({ id, name, args, raw }, at) => ({
-      id: id ?? `call_${serial}_${at}`,
-      name,
-      raw: raw ?? JSON.stringify(args ?? {}),
-    }));
-    if (reply.error) {
-      const { status, headers, body: error } = api.errors[reply.error] ?? reply.error;
-      response
-        .writeHead(status, { "content-type": "application/json", ...headers })
-        .end(JSON.stringify(error));
-    } else {
-      response.writeHead(200, { "content-type": "text/event-stream" });
-      const whole = {
-        ...reply,
-        serial,
-        calls,
-        deltas: [reply.text ?? []].flat(),
-        usage: reply.usage ?? USAGE,
-      };
-      response.write([...api.events(whole, view)].join(""));
-      if (reply.end !== "hang") response.end();
-    }
+    if (reply.error) fail(response, api.errors[reply.error] ?? reply.error);
+    else answer(response, reply, { api, view, serial, signer });
     events.emit("answered", view);
   });
   server.keepAliveTimeout = 0;
   await once(server.listen(0, "127.0.0.1"), "listening");
   return {
     url: `http://127.0.0.1:${server.address().port}`,
+    /** The views of the requests that broke no rule. */
     requests,
+    /** `{ rule, message, view }` for each of the others. */
+    refusals,
     events,
+    /** From now on, all that it has signed so far is refused, in the "usual", "other" or "vague" wording. */
+    changeAccount: (wording = "usual") => signer.changeAccount(wording),
+    /** Forgets all requests and signatures. */
+    reset() {
+      requests.length = 0;
+      refusals.length = 0;
+      signer = new Signer();
+    },
     close: () => server.close().closeAllConnections(),
   };
 }

@@ -15,6 +15,11 @@ export const PROBE = {
 };
 export const probe = (ask) => ({ name: "probe", args: { ask } });
 
+const described = (refusals) =>
+  refusals
+    .map(({ rule, message, view }) => `Refused by the ${view.api} rule "${rule}": ${message}`)
+    .join("\n");
+
 /** Call it inside `describe`. `options` go to `createHome`, and `options.prepare(home)` runs before DSH starts. */
 export function stage(backend, options = {}) {
   let replies = [];
@@ -66,25 +71,43 @@ export function stage(backend, options = {}) {
     /**
      * A test that ends by checking that every request of DSH's reached the model exactly, and no other did.
      * Its body may return `{ strays }`, how many requests of the CLI's own may have begun before our interrupt
-     * stopped them, or `{ exact: false }` if requests are not meant to arrive.
+     * stopped them; `{ exact: false }` if requests are not meant to arrive; and `{ refusals }`, the names of the
+     * vendor's rules that it means to break. Any other refusal fails it.
      */
-    test: (name, body) =>
-      it(name, { timeout: Number(process.env.TEST_TIMEOUT_MS ?? 90_000) }, async () => {
-        replies = [];
-        serial++;
-        self.views.length = 0;
-        self.session = undefined;
-        self.dsh.onProbe = ({ ask }) => `result of ${ask}`;
-        await self.dsh.takeRequests();
-        logged = steps().length;
-        const { strays = 0, exact = true } = (await body(self)) ?? {};
-        if (!exact) return;
-        const extra = assertExact(backend, await self.dsh.takeRequests(), self.views);
-        assert.ok(
-          extra.length <= strays,
-          `${extra.length} model requests that DSH did not ask for`,
-        );
+    test: (name, body, timeout = Number(process.env.TEST_TIMEOUT_MS ?? 90_000)) =>
+      it(name, { timeout }, async () => {
+        await self.begin();
+        await self.check(() => body(self));
       }),
+    /** Forgets the replies, requests and steps so far. */
+    async begin() {
+      replies = [];
+      serial++;
+      self.model.reset();
+      self.session = undefined;
+      self.dsh.onProbe = ({ ask }) => `result of ${ask}`;
+      await self.dsh.takeRequests();
+      logged = steps().length;
+    },
+    /** Runs the body of a test, and then its checks. */
+    async check(body) {
+      let outcome;
+      try {
+        outcome = await body();
+      } catch (cause) {
+        if (self.model.refusals.length === 0) throw cause;
+        throw new Error(`${cause.message}\n${described(self.model.refusals)}`, { cause });
+      }
+      const { strays = 0, exact = true, refusals = [] } = outcome ?? {};
+      const unexpected = self.model.refusals.filter(({ rule }) => !refusals.includes(rule));
+      assert.ok(unexpected.length === 0, described(unexpected));
+      if (!exact) return;
+      // A request that was refused has reached the model too.
+      const refused = self.model.refusals.map(({ view }) => view);
+      const left = assertExact(backend, await self.dsh.takeRequests(), [...self.views, ...refused]);
+      const extra = left.filter((view) => !refused.includes(view));
+      assert.ok(extra.length <= strays, `${extra.length} model requests that DSH did not ask for`);
+    },
   };
   before(async () => {
     self.model = await startModel(async (view) => {

@@ -1,8 +1,10 @@
 // The Anthropic Messages API, for the scripted model.
-export const path = "/v1/messages";
+import { blocks } from "../rules/anthropic.mjs";
 
-const blocks = (content) =>
-  typeof content === "string" ? [{ type: "text", text: content }] : (content ?? []);
+export * as rules from "../rules/anthropic.mjs";
+export const name = "anthropic";
+export const path = /^\/v1\/messages$/;
+
 const textOf = (content) =>
   blocks(content)
     .flatMap((block) => block.text ?? [])
@@ -16,6 +18,8 @@ function items(role, block) {
       return { role, image: block.source.data };
     case "thinking":
       return { role, reasoning: block.thinking, signature: block.signature };
+    case "redacted_thinking":
+      return { role, reasoning: "", signature: block.data };
     case "tool_use":
       return { role, call: block.id, name: block.name, args: block.input };
     case "tool_result":
@@ -39,6 +43,7 @@ export const view = (body) => ({
   model: body.model,
   effort: body.output_config?.effort,
   maxTokens: body.max_tokens,
+  temperature: body.temperature,
   system: textOf(body.system),
   tools: (body.tools ?? []).map(({ name, description, input_schema }) => ({
     name,
@@ -81,7 +86,32 @@ export const errors = {
 
 const event = (type, fields) => `event: ${type}\ndata: ${JSON.stringify({ type, ...fields })}\n\n`;
 
-export function* events({ serial, reasoning, deltas, calls, usage, end, stopReason }, { model }) {
+/** A block as it starts, and its deltas. */
+function streamed({ reasoning, redacted, signature, deltas, id, name, raw }) {
+  if (redacted) return [{ type: "redacted_thinking", data: signature }, []];
+  if (reasoning !== undefined) {
+    return [
+      { type: "thinking", thinking: "", signature: "" },
+      [
+        { type: "thinking_delta", thinking: reasoning },
+        { type: "signature_delta", signature },
+      ],
+    ];
+  }
+  if (deltas)
+    return [{ type: "text", text: "" }, deltas.map((text) => ({ type: "text_delta", text }))];
+  return [
+    { type: "tool_use", id, name, input: {} },
+    [raw.slice(0, 3), raw.slice(3)].map((partial_json) => ({
+      type: "input_json_delta",
+      partial_json,
+    })),
+  ];
+}
+
+const STOP_REASONS = { "max-tokens": "max_tokens", filter: "refusal" };
+
+export function* events({ id, model, blocks, usage, end, breaksOff, stopReason }) {
   const counts = {
     input_tokens: usage.input,
     cache_read_input_tokens: usage.cached,
@@ -90,7 +120,7 @@ export function* events({ serial, reasoning, deltas, calls, usage, end, stopReas
   };
   yield event("message_start", {
     message: {
-      id: `msg_${serial}`,
+      id: `msg_${id}`,
       type: "message",
       role: "assistant",
       model,
@@ -98,43 +128,17 @@ export function* events({ serial, reasoning, deltas, calls, usage, end, stopReas
       usage: counts,
     },
   });
-  const content = calls.map(({ id, name, raw }) => [
-    { type: "tool_use", id, name, input: {} },
-    [raw.slice(0, 3), raw.slice(3)].map((partial_json) => ({
-      type: "input_json_delta",
-      partial_json,
-    })),
-  ]);
-  if (deltas.length)
-    content.unshift([
-      { type: "text", text: "" },
-      deltas.map((text) => ({ type: "text_delta", text })),
-    ]);
-  if (reasoning) {
-    content.unshift([
-      { type: "thinking", thinking: "", signature: "" },
-      [
-        { type: "thinking_delta", thinking: reasoning },
-        { type: "signature_delta", signature: `signed-${serial}` },
-      ],
-    ]);
-  }
+  const content = blocks.map(streamed);
   for (const [index, [content_block, changes]] of content.entries()) {
     yield event("content_block_start", { index, content_block });
     for (const delta of changes) yield event("content_block_delta", { index, delta });
-    if (index === content.length - 1 && end && end !== "max-tokens") break;
+    if (index === content.length - 1 && breaksOff) break;
     yield event("content_block_stop", { index });
   }
   if (end === "in-stream") yield event("error", errors.overloaded.body);
-  if (end && end !== "max-tokens") return;
-  const stop_reason =
-    stopReason !== undefined
-      ? stopReason
-      : end
-        ? "max_tokens"
-        : calls.length
-          ? "tool_use"
-          : "end_turn";
+  if (breaksOff) return;
+  const usual = STOP_REASONS[end] ?? (blocks.some(({ name }) => name) ? "tool_use" : "end_turn");
+  const stop_reason = stopReason === undefined ? usual : stopReason;
   yield event("message_delta", {
     delta: { stop_reason, stop_sequence: null },
     usage: { output_tokens: usage.output },

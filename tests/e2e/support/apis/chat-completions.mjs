@@ -1,5 +1,10 @@
 // The OpenAI Chat Completions API, for the scripted model.
-export const path = "/v1/chat/completions";
+import { parsed } from "../json.mjs";
+import { dialect } from "../rules/chat-completions.mjs";
+
+export * as rules from "../rules/chat-completions.mjs";
+export const name = "chat-completions";
+export const path = /^\/v1\/chat\/completions$/;
 
 const parts = (content) =>
   typeof content === "string" ? [{ type: "text", text: content }] : (content ?? []);
@@ -12,7 +17,7 @@ function items({
   role,
   content,
   reasoning_content: reasoning,
-  tool_calls: calls = [],
+  tool_calls: calls,
   tool_call_id: result,
 }) {
   // This API has no mark for a failed call, so there is no `isError`.
@@ -24,11 +29,11 @@ function items({
       .map(({ text, image_url: image }) =>
         image ? { role, image: image.url.split(",")[1] } : { role, text },
       ),
-    ...calls.map(({ id, function: { name, arguments: args } }) => ({
+    ...(calls ?? []).map(({ id, function: { name, arguments: args } }) => ({
       role,
       call: id,
       name,
-      args: JSON.parse(args),
+      args: parsed(args),
     })),
   ];
 }
@@ -39,6 +44,7 @@ export function view(body) {
     model: body.model,
     effort: body.reasoning_effort,
     maxTokens: body.max_completion_tokens ?? body.max_tokens,
+    temperature: body.temperature,
     system: body.messages
       .slice(0, start)
       .map(({ content }) => textOf(content))
@@ -73,23 +79,38 @@ export const errors = {
   "no-model": failure(404, "model_not_found", "The model does not exist."),
 };
 
-export function* events({ serial, reasoning, deltas, calls, usage, end }, { model }) {
+/** Kimi names the tool in its call ids, and numbers them through the conversation. */
+export function callId({ usual, name, at, view }) {
+  if (dialect(view.model) !== "kimi") return usual;
+  const earlier = view.items.filter((item) => "call" in item).length;
+  return `functions.${name}:${earlier + at}`;
+}
+
+/** This API signs nothing. */
+export const signed = () => [];
+
+const FINISH_REASONS = { "max-tokens": "length", filter: "content_filter" };
+
+export function* events({ id, model, blocks, usage, end, breaksOff }) {
   const chunk = (fields) =>
-    `data: ${JSON.stringify({ id: `chatcmpl-${serial}`, object: "chat.completion.chunk", created: 1, model, ...fields })}\n\n`;
+    `data: ${JSON.stringify({ id: `chatcmpl-${id}`, object: "chat.completion.chunk", created: 1, model, ...fields })}\n\n`;
   const choice = (delta, finish_reason = null) =>
     chunk({ choices: [{ index: 0, delta, finish_reason }] });
   yield choice({ role: "assistant" });
-  if (reasoning) yield choice({ reasoning_content: reasoning });
-  for (const content of deltas) yield choice({ content });
-  for (const [index, { id, name, raw }] of calls.entries()) {
+  let calls = 0;
+  for (const { reasoning, deltas = [], id, name, raw } of blocks) {
+    if (reasoning) yield choice({ reasoning_content: reasoning });
+    for (const content of deltas) yield choice({ content });
+    if (!name) continue;
+    const index = calls++;
     yield choice({
       tool_calls: [{ index, id, type: "function", function: { name, arguments: raw.slice(0, 3) } }],
     });
     yield choice({ tool_calls: [{ index, function: { arguments: raw.slice(3) } }] });
   }
   if (end === "in-stream") yield `data: ${JSON.stringify(errors.overloaded.body)}\n\n`;
-  if (end && end !== "max-tokens") return;
-  yield choice({}, end ? "length" : calls.length ? "tool_calls" : "stop");
+  if (breaksOff) return;
+  yield choice({}, FINISH_REASONS[end] ?? (calls > 0 ? "tool_calls" : "stop"));
   const prompt_tokens = usage.input + usage.cached;
   const counts = {
     prompt_tokens,

@@ -1,5 +1,10 @@
 // The OpenAI Responses API, for the scripted model.
-export const path = "/v1/responses";
+import { parsed } from "../json.mjs";
+import { isToolList, toolsOf } from "../rules/responses.mjs";
+
+export * as rules from "../rules/responses.mjs";
+export const name = "responses";
+export const path = /^\/v1\/responses$/;
 
 const parts = (content) => (typeof content === "string" ? [{ text: content }] : (content ?? []));
 const textOf = (content) =>
@@ -10,14 +15,6 @@ const image = ({ image_url }) => ({
   role: "user",
   image: image_url.slice(image_url.indexOf(",") + 1),
 });
-
-function parsed(json) {
-  try {
-    return JSON.parse(json);
-  } catch {
-    return undefined;
-  }
-}
 
 function items(item) {
   switch (item.type ?? "message") {
@@ -53,20 +50,16 @@ function items(item) {
 
 /** A "lite" request carries its tools and its system prompt as the first items of its input. */
 export function view(body) {
-  const isToolList = ({ type }) => type === "additional_tools";
-  const tools = [
-    ...(body.tools ?? []),
-    ...body.input.filter(isToolList).flatMap((item) => item.tools),
-  ].flatMap((tool) => tool.tools ?? tool);
   const input = body.input.filter((item) => !isToolList(item));
   return {
     model: body.model,
     effort: body.reasoning?.effort,
     maxTokens: body.max_output_tokens,
+    temperature: body.temperature,
     system:
       body.instructions ||
       (["developer", "system"].includes(input[0]?.role) ? textOf(input.shift().content) : ""),
-    tools: tools.map(({ type, name, description, parameters }) => ({
+    tools: toolsOf(body).map(({ type, name, description, parameters }) => ({
       name: name ?? type,
       description,
       schema: parameters,
@@ -117,14 +110,33 @@ export const errors = {
 
 const event = (type, fields) => `event: ${type}\ndata: ${JSON.stringify({ type, ...fields })}\n\n`;
 
-export function* events({ serial, reasoning, deltas, calls, usage, end }, { model }) {
-  const response = { id: `resp_${serial}`, object: "response", created_at: 1, model };
-  yield event("response.created", { response });
-  // Each is the whole item, what it lacks when it starts, and its deltas.
-  const output = calls.map(({ id, name, raw }, at) => [
+/** A block as the whole item, what that lacks when it starts, and its deltas. */
+function streamed({ reasoning, signature, text, deltas, id, name, raw }, suffix, phase) {
+  if (reasoning !== undefined) {
+    const summary = reasoning ? [{ type: "summary_text", text: reasoning }] : [];
+    const changes = summary.flatMap(({ text }) => [
+      ["reasoning_summary_part.added", { summary_index: 0 }],
+      ["reasoning_summary_text.delta", { summary_index: 0, delta: text }],
+      ["reasoning_summary_text.done", { summary_index: 0, text }],
+    ]);
+    return [
+      { type: "reasoning", id: `rs_${suffix}`, summary, encrypted_content: signature },
+      { summary: [] },
+      changes,
+    ];
+  }
+  if (deltas) {
+    const content = [{ type: "output_text", text }];
+    return [
+      { type: "message", id: `msg_${suffix}`, role: "assistant", phase, content },
+      { content: [] },
+      deltas.map((delta) => ["output_text.delta", { content_index: 0, delta }]),
+    ];
+  }
+  return [
     {
       type: "function_call",
-      id: `fc_${serial}_${at}`,
+      id: `fc_${suffix}`,
       call_id: id,
       name,
       arguments: raw,
@@ -132,35 +144,16 @@ export function* events({ serial, reasoning, deltas, calls, usage, end }, { mode
     },
     { arguments: "" },
     [["function_call_arguments.delta", { delta: raw }]],
-  ]);
-  if (deltas.length) {
-    const content = [{ type: "output_text", text: deltas.join("") }];
-    const phase = calls.length ? "commentary" : "final_answer";
-    output.unshift([
-      { type: "message", id: `msg_${serial}`, role: "assistant", phase, content },
-      { content: [] },
-      deltas.map((delta) => ["output_text.delta", { content_index: 0, delta }]),
-    ]);
-  }
-  if (reasoning) {
-    const whole = {
-      type: "reasoning",
-      id: `rs_${serial}`,
-      summary: [{ type: "summary_text", text: reasoning }],
-      encrypted_content: `signed-${serial}`,
-    };
-    const changes = [
-      ["reasoning_summary_part.added", {}],
-      ["reasoning_summary_text.delta", { delta: reasoning }],
-      ["reasoning_summary_text.done", { text: reasoning }],
-    ];
-    output.unshift([
-      whole,
-      { summary: [] },
-      changes.map(([type, fields]) => [type, { summary_index: 0, ...fields }]),
-    ]);
-  }
-  const breaksOff = end && end !== "max-tokens";
+  ];
+}
+
+const INCOMPLETE_REASONS = { "max-tokens": "max_output_tokens", filter: "content_filter" };
+
+export function* events({ id, model, blocks, usage, end, breaksOff }) {
+  const response = { id: `resp_${id}`, object: "response", created_at: 1, model };
+  yield event("response.created", { response });
+  const phase = blocks.some(({ name }) => name) ? "commentary" : "final_answer";
+  const output = blocks.map((block, at) => streamed(block, `${id}_${at}`, phase));
   for (const [output_index, [item, lacking, changes]] of output.entries()) {
     yield event("response.output_item.added", { output_index, item: { ...item, ...lacking } });
     for (const [type, fields] of changes)
@@ -182,7 +175,7 @@ export function* events({ serial, reasoning, deltas, calls, usage, end }, { mode
   };
   yield end
     ? event("response.incomplete", {
-        response: { ...response, incomplete_details: { reason: "max_output_tokens" } },
+        response: { ...response, incomplete_details: { reason: INCOMPLETE_REASONS[end] } },
       })
     : event("response.completed", { response });
 }
