@@ -6,7 +6,7 @@ mod driver;
 mod routes;
 mod step;
 
-use std::{sync::Arc, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use serde::Serialize;
@@ -127,10 +127,12 @@ pub enum Ending {
     MaxTokens,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Diagnosis {
     pub version: Option<String>,
     /// Which credential would be billed, in words that name no account and no secret. `None` when logged out.
     pub credential: Option<String>,
+    /// Files of the user's that reach the model with every request, because the CLI has no way to leave them out.
+    pub instruction_files: Vec<PathBuf>,
 }

@@ -139,6 +139,7 @@ impl LlmAdapter for Bridge {
         Ok(Diagnosis {
             version: None,
             credential: Some(credential.into()),
+            ..Diagnosis::default()
         })
     }
 }

@@ -266,6 +266,7 @@ impl LlmAdapter for Codex {
         Ok(Diagnosis {
             version: Some(server.version.clone()).filter(|version| !version.is_empty()),
             credential,
+            ..Diagnosis::default()
         })
     }
 }

@@ -232,6 +232,7 @@ impl LlmAdapter for OpenCode {
         Ok(Diagnosis {
             version: Some(self.0.version().await?),
             credential,
+            ..Diagnosis::default()
         })
     }
 }

@@ -85,9 +85,13 @@ async fn probe(
         section.fact("tested", is_tested);
     }
 
-    let credential = match diagnosis {
-        Ok(Diagnosis { credential, .. }) => credential,
-        Err(failure) if failure.code == Code::MissingCredential => None,
+    let Diagnosis {
+        credential,
+        instruction_files,
+        ..
+    } = match diagnosis {
+        Ok(diagnosis) => diagnosis,
+        Err(failure) if failure.code == Code::MissingCredential => Diagnosis::default(),
         Err(failure) => return Err(failure),
     };
     section.fact("credential", &credential);
@@ -106,6 +110,15 @@ async fn probe(
             ),
         );
     }
+    for file in &instruction_files {
+        let text = format!(
+            "{} reaches the model with every request: {} cannot leave it out. Move it if DSH's models should not see it.",
+            file.display(),
+            launcher.preset.title
+        );
+        section.add(Level::Note, text);
+    }
+    section.fact("instructionFiles", instruction_files);
     Ok(credential.is_some())
 }
 

@@ -305,6 +305,7 @@ impl LlmAdapter for ClaudeCode {
         Ok(Diagnosis {
             version: greeting["claude_code_version"].non_empty(),
             credential,
+            ..Diagnosis::default()
         })
     }
 }

@@ -299,6 +299,7 @@ impl LlmAdapter for Qoder {
         Ok(Diagnosis {
             version,
             credential: logged_in.then(|| "Qoder account".into()),
+            ..Diagnosis::default()
         })
     }
 }
