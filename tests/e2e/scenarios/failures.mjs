@@ -14,6 +14,8 @@ const CODES = {
 
 export function failures(stage) {
   const { backend, script, test } = stage;
+  /** The outcome of a test in which the CLI may begin a request of its own, if its descriptor says so. */
+  const allowing = (occasion) => ({ strays: backend.strays?.[occasion] ?? 0 });
   const ask = () => stage.stream({ messages: [user(stage.marked("The prompt."))] });
 
   for (const [error, code] of Object.entries({ ...CODES, ...backend.errors })) {
@@ -26,7 +28,7 @@ export function failures(stage) {
         ["error", code, ""],
         reason.failure?.message,
       );
-      return { strays: error === "no-model" ? 1 : 0 };
+      return error === "no-model" ? allowing("noModel") : {};
     });
   }
 
@@ -42,13 +44,13 @@ export function failures(stage) {
       ["completed", [[{ type: "text", text: "The whole answer." }]]],
     );
     await Promise.all(stage.views.map(({ closed }) => closed));
-    return { strays: backend.resumesCutStream ? 1 : 0 };
+    return allowing("cutStream");
   });
 
   test("an empty answer is EMPTY_RESPONSE", async () => {
     script({});
     assert.equal((await ask()).reason.failure?.code, "EMPTY_RESPONSE");
-    return { strays: 1 };
+    return allowing("emptyAnswer");
   });
 
   if (!backend.hidesOutputLimit) {
@@ -60,13 +62,13 @@ export function failures(stage) {
       const { reason, text } = await ask();
       assert.deepEqual([reason, text], [{ kind: "max-tokens" }, "Cut off in the mid"]);
       await Promise.all(stage.views.map(({ closed }) => closed));
-      return { strays: 1 };
+      return allowing("outputLimit");
     });
   }
 
-  for (const [mistake, call] of [
-    ["an unknown tool", { name: "no_such_tool", args: { ask: "x" } }],
-    ["unparsable arguments", { name: "probe", raw: '{"ask": oops' }],
+  for (const [mistake, occasion, call] of [
+    ["an unknown tool", "unknownTool", { name: "no_such_tool", args: { ask: "x" } }],
+    ["unparsable arguments", "badArguments", { name: "probe", raw: '{"ask": oops' }],
   ]) {
     test(`${mistake} gets DSH's own error result`, async () => {
       const isFromDsh = (view) =>
@@ -77,7 +79,7 @@ export function failures(stage) {
       const { text, results } = await (await stage.chat()).say(stage.marked("Make a mistake."));
       assert.deepEqual([text, results.map(({ isError }) => isError)], ["Corrected.", [true]]);
       await Promise.all(stage.views.map(({ closed }) => closed));
-      return { strays: 1 };
+      return allowing(occasion);
     });
   }
 
@@ -91,10 +93,9 @@ export function failures(stage) {
     );
   });
 
-  test("a temperature is passed on or refused", async () => {
+  test(`a temperature is ${backend.temperature ? "passed on" : "ignored"}`, async () => {
     const { reason } = await stage.stream({ temperature: 0.25 });
-    if (reason.kind === "stop") assert.equal(stage.views[0].body.temperature, 0.25);
-    else assert.deepEqual([reason.failure.code, stage.views.length], ["UNSUPPORTED", 0]);
-    return { exact: reason.kind === "stop" };
+    assert.deepEqual(reason, { kind: "stop" });
+    assert.equal(stage.views[0].temperature === 0.25, backend.temperature === true);
   });
 }

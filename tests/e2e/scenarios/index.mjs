@@ -2,6 +2,8 @@
 //
 // A backend (see ../backends/) has:
 //   route, model       what to select
+//   defaultModel       the model that the id `default` asks the vendor for
+//   api                the API that reaches the scripted model: 'anthropic', 'responses', 'chat-completions' or 'gemini'
 //   effort             one that the model has, if any
 //   history            'structured' if a rebuild sends real turns, else 'text'
 //   warm               'always', 'turn' (only between the steps of a turn) or 'never'
@@ -12,20 +14,39 @@
 //   setUp              points the CLI at the scripted model: see createHome
 //   withoutAdditions   takes what the CLI is known to add out of a view, and asserts that it is no more than that
 //   marksErrors        optional: false if the model's API has no mark for a failed call
-//   resumesCutStream   optional: true if the CLI asks again, with no pause, after a stream that breaks off
+//   temperature        optional: true if a temperature is passed on, else it is ignored
+//   strays             optional: how many requests of its own the CLI can begin before our interrupt stops it, after
+//                      { noModel, cutStream, emptyAnswer, outputLimit, unknownTool, badArguments }
 //   dropsIllFormedText optional: true if the CLI itself discards a model's event that holds a lone surrogate
 //   adaptReply         optional: rewrites a reply, for a model that cannot call tools natively
 import { describe } from "node:test";
 import { stage } from "../support/stage.mjs";
+import { callIds } from "./call-ids.mjs";
 import { commands } from "./commands.mjs";
 import { conversations } from "./conversations.mjs";
+import { disk } from "./disk.mjs";
 import { failures } from "./failures.mjs";
+import { generated } from "./generated.mjs";
+import { histories } from "./histories.mjs";
 import { kills } from "./kills.mjs";
+import { models } from "./models.mjs";
+import { reasoning } from "./reasoning.mjs";
+import { schemas } from "./schemas.mjs";
 import { sizes } from "./sizes.mjs";
+import { lookalikes, numbers } from "./unchanged.mjs";
 
-export function scenarios(name, backend) {
+/** The groups whose outcome depends on the vendor behind the CLI. */
+const BY_VENDOR = [callIds, schemas, reasoning, histories, numbers, generated];
+const BY_CLI = [commands, conversations, models, lookalikes, failures, sizes, kills, disk];
+
+function run(name, backend, groups) {
   describe(name, () => {
     const shared = stage(backend);
-    for (const group of [commands, conversations, failures, sizes, kills]) group(shared);
+    for (const group of groups) group(shared);
   });
 }
+
+export const scenarios = (name, backend) => run(name, backend, [...BY_VENDOR, ...BY_CLI]);
+
+/** For a further vendor behind a CLI that has been through `scenarios`. */
+export const vendorScenarios = (name, backend) => run(name, backend, BY_VENDOR);

@@ -20,13 +20,13 @@ function hostItems(role, block) {
   ];
 }
 
+/** The id under which DSH stores an image. */
+export const imageId = (base64) =>
+  `sha256:${createHash("sha256").update(base64, "base64").digest("hex")}`;
+
 function modelItem({ role, text, image, call, args, result, isError, reasoning }) {
   if (reasoning !== undefined) return [];
-  if (image)
-    return {
-      role: "user",
-      image: `sha256:${createHash("sha256").update(image, "base64").digest("hex")}`,
-    };
+  if (image) return { role: "user", image: imageId(image) };
   if (call)
     return { role, call: true, args: args?.unparsed_arguments === undefined ? args : undefined };
   return result ? { role: "user", result: true, text, isError } : { role, text };
@@ -46,7 +46,7 @@ function merged(items) {
   return all;
 }
 
-const count = (haystack, needle) => haystack.split(needle).length - 1;
+export const count = (haystack, needle) => haystack.split(needle).length - 1;
 const brief = (value) =>
   JSON.stringify(value, (_, part) =>
     part?.length > 200 && part.slice ? `${part.slice(0, 100)}…(${part.length})` : part,

@@ -7,6 +7,12 @@ export function parsed(json) {
   }
 }
 
+/** A call's `{ args }`, with `raw` beside them if they are not JSON. */
+export function callArguments(raw) {
+  const args = parsed(raw);
+  return args === undefined ? { args, raw } : { args };
+}
+
 /** As `parsed`, but `JSON.stringify` then writes each number with the digits that it had. */
 export function parsedExactly(json) {
   const keepDigits = (_, value, { source }) =>

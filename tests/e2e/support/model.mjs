@@ -2,7 +2,7 @@
 // and records every request as one vendor-neutral view, so that the same assertions serve every backend.
 //
 // View:  { api, model, effort, maxTokens, temperature, system, tools: [{ name, description, schema }], items,
-//          body, raw (the body as text), headers, closed }
+//          body, raw (the body as text), headers, closed, answer (the blocks that it got, with their ids and signatures) }
 // Item:  { role, text } | { role, image } | { role, reasoning, signature } | { role, call, name, args }
 //        | { role, result, text, isError }         (`call` and `result` hold the call id)
 // Block: { reasoning, redacted? } | { text (string or deltas) } | { name, args | raw, id? }
@@ -22,6 +22,9 @@ import { parsed } from "./json.mjs";
 import { Signer } from "./signer.mjs";
 
 const APIS = [anthropic, chatCompletions, gemini, responses];
+
+/** No vendor can verify another's signatures. */
+const newSigners = () => new Map(APIS.map((api) => [api, new Signer()]));
 
 export const USAGE = { input: 100, cached: 40, output: 20 };
 
@@ -62,15 +65,16 @@ export async function startModel(script) {
   const requests = [];
   const refusals = [];
   const events = new EventEmitter();
-  let signer = new Signer();
+  let signers = newSigners();
   let answers = 0;
 
   function answer(response, reply, request) {
+    request.view.answer = completed(reply, request);
     const whole = {
       ...reply,
       id: ++answers,
       model: reply.model ?? request.view.model,
-      blocks: completed(reply, request),
+      blocks: request.view.answer,
       usage: reply.usage ?? USAGE,
       breaksOff: ["cut", "hang", "in-stream"].includes(reply.end),
     };
@@ -90,6 +94,7 @@ export async function startModel(script) {
     const { headers } = request;
     const view = { api: api.name, ...api.view(body, pathname), body, raw, headers, closed };
 
+    const signer = signers.get(api);
     const [violation] = api.rules.violations({ body, bytes: Buffer.byteLength(raw), signer });
     if (violation) {
       refusals.push({ rule: violation.rule, message: violation.message, view });
@@ -113,12 +118,13 @@ export async function startModel(script) {
     refusals,
     events,
     /** From now on, all that it has signed so far is refused, in the "usual", "other" or "vague" wording. */
-    changeAccount: (wording = "usual") => signer.changeAccount(wording),
+    changeAccount: (wording = "usual") =>
+      signers.forEach((signer) => signer.changeAccount(wording)),
     /** Forgets all requests and signatures. */
     reset() {
       requests.length = 0;
       refusals.length = 0;
-      signer = new Signer();
+      signers = newSigners();
     },
     close: () => server.close().closeAllConnections(),
   };

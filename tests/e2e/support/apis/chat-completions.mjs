@@ -1,5 +1,5 @@
 // The OpenAI Chat Completions API, for the scripted model.
-import { parsed } from "../json.mjs";
+import { callArguments } from "../json.mjs";
 import { dialect } from "../rules/chat-completions.mjs";
 
 export * as rules from "../rules/chat-completions.mjs";
@@ -33,7 +33,7 @@ function items({
       role,
       call: id,
       name,
-      args: parsed(args),
+      ...callArguments(args),
     })),
   ];
 }

@@ -1,5 +1,5 @@
 // The OpenAI Responses API, for the scripted model.
-import { parsed } from "../json.mjs";
+import { callArguments } from "../json.mjs";
 import { isToolList, toolsOf } from "../rules/responses.mjs";
 
 export * as rules from "../rules/responses.mjs";
@@ -33,7 +33,7 @@ function items(item) {
         role: "assistant",
         call: item.call_id,
         name: item.name,
-        args: parsed(item.arguments),
+        ...callArguments(item.arguments),
       };
     case "function_call_output":
       // This API has no flag for a failure.
