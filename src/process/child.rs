@@ -22,7 +22,7 @@ use tokio::{
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{LineError, Lines, Program, mailbox, tree};
-use crate::seam::{Code, Failure};
+use crate::seam::{Code, Failure, json::Frame};
 
 /// CLIs echo what they are sent, and 20 images of 3.5 MiB are 98 MB of base64.
 const MAX_LINE_BYTES: usize = 256 << 20;
@@ -218,9 +218,18 @@ impl Process {
     /// The next JSON object on stdout, with its size in bytes. Other lines, such as update notices, are skipped.
     /// The end of stdout is a failure. Cancel-safe.
     pub async fn frame(&mut self) -> Result<(Value, usize), Failure> {
+        let (frame, bytes) = self.shared_frame().await?;
+        if frame.is_cut {
+            return Err(Failure::too_deep(&self.input.title));
+        }
+        Ok((frame.value, bytes))
+    }
+
+    /// As [`Self::frame`], but one that is nested too deep is returned, so that only its own conversation fails.
+    pub async fn shared_frame(&mut self) -> Result<(Frame, usize), Failure> {
         while let Some(line) = self.line().await? {
-            match serde_json::from_str::<Value>(&line) {
-                Ok(frame) if frame.is_object() => return Ok((frame, line.len())),
+            match Frame::parse(line.as_bytes()) {
+                Ok(frame) if frame.value.is_object() => return Ok((frame, line.len())),
                 // Skipping a real frame would lose part of an answer in silence.
                 Err(error) if line.starts_with("{\"") => return Err(self.unreadable(&error)),
                 _ => tracing::debug!(

@@ -98,6 +98,15 @@ impl Failure {
         }
     }
 
+    /// For the conversation whose frame [is cut](super::json::Frame::is_cut).
+    pub fn too_deep(cli: &str) -> Self {
+        let levels = super::json::MAX_DEPTH;
+        let message = format!(
+            "{cli} sent JSON that is nested more than {levels} levels deep. Ask the model for flatter arguments."
+        );
+        Self::new(Code::Protocol, message)
+    }
+
     /// A [`Report`] with only a code, a status and a text.
     pub fn reported(
         cli: &str,

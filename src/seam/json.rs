@@ -1,6 +1,107 @@
-//! JSON as JavaScript programs write it.
+//! JSON as other programs write it.
+//!
+//! A [`Value`] keeps each number's digits (serde_json's `arbitrary_precision`), so arguments and schemas pass through
+//! it unchanged; only an exponent is respelled, `1E5` as `1e+5`. The price is paid in tagged, untagged and flattened
+//! types, which serde reads through a buffer: there a field needs [`Float`] in place of `f64`, and a `Value` becomes
+//! such a type through [`typed`].
 
-use serde_json::Value;
+use serde::{
+    Deserialize, Deserializer,
+    de::{DeserializeOwned, Error as _},
+};
+use serde_json::{Number, Value};
+
+/// The deepest nesting that serde_json reads.
+pub const MAX_DEPTH: usize = 127;
+
+/// A number with or without a fraction.
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
+pub struct Float(pub f64);
+
+impl<'de> Deserialize<'de> for Float {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let float = Number::deserialize(deserializer)?.as_f64().map(Self);
+        float.ok_or_else(|| D::Error::custom("a number is out of range"))
+    }
+}
+
+/// Reads a value as a `T`, whatever numbers it holds.
+pub fn typed<T: DeserializeOwned>(value: &Value) -> serde_json::Result<T> {
+    // serde's buffer refuses an integer of 65 to 128 bits from a `Value`, but takes it from text.
+    T::deserialize(value).or_else(|_| serde_json::from_str(&value.to_string()))
+}
+
+/// A frame from a process that serves many conversations.
+#[derive(Debug)]
+pub struct Frame {
+    pub value: Value,
+    /// What was nested past [`MAX_DEPTH`] reads as null. The frame still says whose it is, and that step has to fail.
+    pub is_cut: bool,
+}
+
+impl Frame {
+    pub fn parse(json: &[u8]) -> serde_json::Result<Self> {
+        let whole = serde_json::from_slice(json).map(|value| Self {
+            value,
+            is_cut: false,
+        });
+        whole.or_else(|_| {
+            Ok(Self {
+                value: serde_json::from_slice(&without_depths(json))?,
+                is_cut: true,
+            })
+        })
+    }
+}
+
+/// The text with `null` for each array or object that is nested past [`MAX_DEPTH`].
+fn without_depths(json: &[u8]) -> Vec<u8> {
+    let mut kept = Vec::new();
+    let mut depth = 0_usize;
+    let mut strings = Strings::default();
+    for &byte in json {
+        let is_syntax = !strings.read(byte.into());
+        if is_syntax && matches!(byte, b'[' | b'{') {
+            depth += 1;
+            if depth == MAX_DEPTH + 1 {
+                kept.extend(b"null");
+            }
+        }
+        if depth <= MAX_DEPTH {
+            kept.push(byte);
+        }
+        if is_syntax && matches!(byte, b']' | b'}') {
+            depth = depth.saturating_sub(1);
+        }
+    }
+    kept
+}
+
+/// How many arrays and objects enclose the innermost part of a value.
+pub fn depth(value: &Value) -> usize {
+    let inner = match value {
+        Value::Array(items) => items.iter().map(depth).max(),
+        Value::Object(keys) => keys.values().map(depth).max(),
+        _ => return 0,
+    };
+    1 + inner.unwrap_or_default()
+}
+
+/// Follows JSON text, a character at a time, in and out of its strings.
+#[derive(Clone, Copy, Default)]
+pub struct Strings {
+    inside: bool,
+    escaped: bool,
+}
+
+impl Strings {
+    /// Whether a string is open after `c`.
+    pub fn read(&mut self, c: char) -> bool {
+        self.inside ^= c == '"' && !self.escaped;
+        self.escaped = self.inside && c == '\\' && !self.escaped;
+        self.inside
+    }
+}
 
 /// Replaces each escaped lone surrogate in JSON text by `\ufffd`.
 ///
@@ -80,8 +181,47 @@ mod tests {
         );
     }
 
+    const NUMBERS: &str = "[943.4820754716981,1.0,1.50,-0,0.000001,1e+400,2.5e-7,9007199254740993,\
+                           100000000000000000000,-123456789012345678901234567890123456789012]";
+
+    #[test]
+    fn digits_pass_unchanged() {
+        assert_eq!(parse(NUMBERS).unwrap().to_string(), NUMBERS);
+    }
+
+    #[test]
+    fn a_tagged_frame_takes_any_number() {
+        #[derive(Deserialize)]
+        #[serde(tag = "type")]
+        enum Tagged {
+            Call { cost: Float, input: Value },
+        }
+        let text = format!(r#"{{"type":"Call","cost":0.000003,"input":{NUMBERS}}}"#);
+        let Tagged::Call { cost, input } = typed(&parse(&text).unwrap()).unwrap();
+        assert_eq!(cost, Float(0.000003));
+        assert_eq!(input.to_string(), NUMBERS);
+    }
+
+    #[test]
+    fn a_frame_that_is_too_deep_still_says_whose_it_is() {
+        for (levels, is_cut) in [(MAX_DEPTH - 1, false), (MAX_DEPTH, true), (100_000, true)] {
+            let nested = format!(r#"{}"]\"{{",1.5{}"#, "[".repeat(levels), "]".repeat(levels));
+            let text = format!(r#"{{"input":{nested},"thread":"a"}}"#);
+            let frame = Frame::parse(text.as_bytes()).unwrap();
+            assert_eq!(frame.is_cut, is_cut);
+            assert_eq!(frame.value["thread"], "a");
+            assert_eq!(depth(&frame.value), MAX_DEPTH);
+        }
+        assert!(Frame::parse(br#"{"a":"#).is_err());
+    }
+
     proptest! {
         #![proptest_config(crate::testing::seeded())]
+
+        #[test]
+        fn any_number_keeps_its_digits(number in r"-?(0|[1-9][0-9]{0,30})(\.[0-9]{1,30})?(e[+-][0-9]{1,3})?") {
+            prop_assert_eq!(parse(&number).unwrap().to_string(), number);
+        }
 
         #[test]
         fn any_utf16_reads_as_its_lossy_decoding(units in prop::collection::vec(prop_oneof![0xD7FEu16..0xE002, 0..128u16], 0..12)) {
