@@ -45,7 +45,7 @@ export type Failure = { code: Code,
  */
 message: string, status?: number, providerRetryAfterMs?: number, offloadImages?: number, };
 export type Code = "CONTEXT_WINDOW_EXCEEDED" | "IMAGE_OFFLOAD_REQUIRED" | "REQUEST_TOO_LARGE" | "MISSING_CREDENTIAL" | "QUOTA" | "RATE_LIMIT" | "SERVER" | "TRANSPORT" | "TIMEOUT" | "EMPTY_RESPONSE" | "ABORTED" | "UNKNOWN_MODEL" | "UNSUPPORTED" | "INVALID_REQUEST" | "INVALID_CONFIG" | "CLI_NOT_FOUND" | "PROTOCOL" | "PROVIDER";
-export type ModelInfo = { provider: string, id: string, name: string, description?: string, inputModalities: Array<string>, context?: { contextWindow: number, }, reasoning?: { efforts: Array<{ id: string, name: string, }>, defaultEffort?: string, }, 
+export type ModelInfo = { provider: string, id: string, name: string, description?: string, inputModalities: Array<string>, context?: { contextWindow: number, }, reasoning?: { efforts: Array<{ id: string, name: string, }>, }, 
 /**
  * For the shim. DSH ignores it.
  */

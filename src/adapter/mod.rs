@@ -4,6 +4,7 @@ mod catalog;
 mod changes;
 mod driver;
 mod routes;
+mod sink;
 mod step;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
@@ -15,7 +16,8 @@ pub use catalog::Listing;
 pub use changes::Changes;
 pub use driver::Driver;
 pub use routes::Routes;
-pub use step::{Sink, Step};
+pub use sink::Sink;
+pub use step::Step;
 
 use crate::{
     config::SectionSchema,
@@ -111,8 +113,8 @@ pub trait Session: Send {
     /// Gives a warm session what is new, after which `answer` is called again.
     ///
     /// The planner has checked that only messages were added, all in the user's role, and that `tail` starts with one
-    /// result for each call of the last answer, in the calls' order. The assembler may have replaced an id, so pair
-    /// them by position. Refuse if the CLI is gone or would not show the model exactly this; the step then rebuilds.
+    /// result for each call of the last answer, in the calls' order and under the ids that the driver reported.
+    /// Refuse if the CLI is gone or would not show the model exactly this; the step then rebuilds.
     async fn resume(&mut self, step: &Step, tail: &[Arc<Message>]) -> Result<(), Reason>;
 }
 

@@ -10,11 +10,11 @@ use std::{
 use tokio::sync::{Notify, watch};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Backend, Context, Driver, Listing, catalog::Catalog};
+use super::{Backend, Context, Driver, catalog::Catalog};
 use crate::{
     config::Config,
     process::{Launcher, Preset, Scratch, Variables},
-    seam::{Code, EFFORTS, Failure, Model},
+    seam::{Code, DEFAULT_MODEL, EFFORTS, Failure, Model},
 };
 
 /// A backend's driver, built on first use.
@@ -215,25 +215,21 @@ impl Routes {
         {
             return Err(failure);
         }
+        let common = self.config.common(driver.launcher.section.name);
         let mut seen = HashSet::new();
-        let listed = listing.models.iter().filter(|model| {
-            model.route == route
-                && !model.id.is_empty()
-                && self
-                    .config
-                    .common(driver.launcher.section.name)
-                    .lists(&model.id)
-                && seen.insert(&model.id)
-        });
+        let rows = listing.models.iter().filter(|model| model.route == route);
+        let ids = rows.map(|model| model.id.as_str()).chain([DEFAULT_MODEL]);
         let mut models = Vec::new();
-        for model in listed {
-            let model = driver
-                .adapter
-                .pick(route, &model.id, &listing)
-                .unwrap_or_else(|| model.clone());
-            let model = driver.with_image_target(model);
-            models.extend(self.as_listed(model).await);
+        for id in ids.filter(|id| !id.is_empty() && common.lists(id) && seen.insert(*id)) {
+            let row = driver.pick(route, id, &listing);
+            let row = row.or_else(|| listing.find(route, id).cloned());
+            // The default of a hidden model is hidden too.
+            if let Some(row) = row.filter(|row| id != DEFAULT_MODEL || common.lists(&row.id)) {
+                let listed = self.as_listed(driver.with_image_target(row)).await;
+                models.extend(listed.map(|model| under_id(model, id)));
+            }
         }
+        models.sort_by_key(|model| model.id != DEFAULT_MODEL);
         Ok(models)
     }
 
@@ -244,7 +240,11 @@ impl Routes {
         };
         let driver = self.driver(delegate).ok()?;
         let listing = driver.listing(self.catalog_ttl(driver)).await.ok()?;
-        let target = driver.with_image_target(default_of(&listing, delegate).unwrap_or_default());
+        let target = driver.with_image_target(
+            driver
+                .pick(delegate, DEFAULT_MODEL, &listing)
+                .unwrap_or_default(),
+        );
         Some(Model {
             route: row.route.clone(),
             id: row.id.clone(),
@@ -275,8 +275,7 @@ impl Routes {
             .map_or_else(|_| permissive(), |(_, model)| model);
         Model {
             route: route.into(),
-            id: id.into(),
-            ..model
+            ..under_id(model, id)
         }
     }
 
@@ -290,7 +289,7 @@ impl Routes {
     ) -> Result<(&Driver, Model), Failure> {
         let driver = self.driver(route)?;
         let model = driver
-            .find(want_live, |listing| driver.adapter.pick(route, id, listing))
+            .find(want_live, |listing| driver.pick(route, id, listing))
             .await?
             .ok_or_else(|| {
                 Failure::new(
@@ -309,7 +308,7 @@ impl Routes {
     pub async fn default_model(&self, route: &str) -> Result<(&Driver, Model), Failure> {
         let driver = self.driver(route)?;
         let model = driver
-            .find(true, |listing| default_of(listing, route))
+            .find(true, |listing| driver.pick(route, DEFAULT_MODEL, listing))
             .await?
             .ok_or_else(|| {
                 Failure::new(
@@ -321,13 +320,17 @@ impl Routes {
     }
 }
 
-fn default_of(listing: &Listing, route: &str) -> Option<Model> {
-    listing
-        .models
-        .iter()
-        .filter(|model| model.route == route)
-        .min_by_key(|model| !model.is_default)
-        .cloned()
+/// `model` as DSH is to know it by `id`.
+fn under_id(mut model: Model, id: &str) -> Model {
+    if id == DEFAULT_MODEL && model.id != id {
+        let name = [&model.name, &model.id]
+            .into_iter()
+            .find(|name| !name.is_empty());
+        model.name = name.map_or_else(|| "Default".into(), |name| format!("Default ({name})"));
+        model.is_default = false;
+    }
+    model.id = id.into();
+    model
 }
 
 /// The `target` of a row that delegates, with what the row says about it.

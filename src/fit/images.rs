@@ -8,7 +8,7 @@ use crate::seam::{Block, Code, Failure, ImageTarget, Message, Request, Role};
 const SHARES_OF_A_REQUEST: usize = 24;
 
 /// What a vendor takes. Images count as the base64 that is sent.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ImageLimits {
     /// Pixels, in width and in height.

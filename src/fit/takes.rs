@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::images::ImageLimits;
 
 /// What a CLI and its vendor take: the table `takes` of a preset, which an adapter can refine for each model.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Takes {
     pub temperature: bool,

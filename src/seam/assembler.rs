@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{
     Block, Chunk, Code, Failure, FinishReason, Message, Request, Role, Usage, WholeBlock,
-    stop::StopFilter,
+    message::LEFT_OUT_KEY, renumbered_call_id, stop::StopFilter,
 };
 
 /// Some ten times the longest answer of any model.
@@ -19,6 +19,8 @@ const CHARS_PER_TOKEN: u64 = 4;
 #[derive(Debug)]
 pub enum Event<'a> {
     Text(&'a str),
+    /// The true text of the open text block, where its deltas left something out.
+    WholeText(&'a str),
     Reasoning(&'a str),
     /// Opens a tool call. An id that is empty or already taken is replaced.
     Call {
@@ -31,12 +33,14 @@ pub enum Event<'a> {
     EndBlock,
     /// The counts so far; the last one holds. Input or output left at zero is estimated.
     Usage(Usage),
-    /// What a rebuild needs beyond the visible answer. It comes back as `Message::replay`.
+    /// What a rebuild needs beyond the visible answer. It is an object, and comes back as `Message::replay`.
     Replay(Value),
 }
 
 #[derive(Debug)]
 pub struct Assembler {
+    /// Stored with the answer. It comes back as `Message::left_out`.
+    pub left_out: Option<Value>,
     request: Arc<Request>,
     /// Chunks that nobody has taken yet.
     waiting: Vec<Chunk>,
@@ -61,6 +65,7 @@ impl Assembler {
             call_ids: HashSet::new(),
             usage: Usage::default(),
             replay: None,
+            left_out: None,
             bytes: 0,
             finished: false,
         }
@@ -76,6 +81,7 @@ impl Assembler {
                 let text = self.stop.push(delta);
                 self.write_text(&text);
             }
+            Event::WholeText(whole) => self.replace_text(whole),
             Event::Reasoning(delta) => {
                 if !matches!(self.open, Some(WholeBlock::Reasoning { .. })) {
                     self.end_block();
@@ -160,7 +166,7 @@ impl Assembler {
             ) {
                 self.estimate_usage(&answer);
                 self.waiting.push(Chunk::Usage { usage: self.usage });
-                replay_state = self.replay.take().map(|state| json!({ "response": state }));
+                replay_state = self.replay_state();
             }
             self.waiting.push(Chunk::Finish {
                 reason: reason.clone(),
@@ -198,23 +204,45 @@ impl Assembler {
         }
     }
 
+    fn replay_state(&mut self) -> Option<Value> {
+        let mut state = self.replay.take();
+        if let Some(left_out) = self.left_out.take()
+            && let Value::Object(state) = state.get_or_insert_with(|| json!({}))
+        {
+            state.insert(LEFT_OUT_KEY.into(), left_out);
+        }
+        state.map(|state| json!({ "response": state }))
+    }
+
     fn unique_id(&mut self, wanted: &str) -> String {
-        let answers = self
-            .request
-            .messages
-            .iter()
-            .filter(|message| message.role == Role::Assistant);
-        let taken = self.call_ids.contains(wanted)
-            || answers
-                .flat_map(|message| message.calls())
-                .any(|call| call.id == wanted);
-        let id = if wanted.is_empty() || taken {
-            format!("call_{}", uuid::Uuid::new_v4().simple())
-        } else {
-            wanted.into()
+        let past = || {
+            let messages = self.request.messages.iter();
+            let answers = messages.filter(|message| message.role == Role::Assistant);
+            answers.flat_map(|answer| answer.calls())
         };
+        let is_free = |id: &String| {
+            !id.is_empty() && !self.call_ids.contains(id) && past().all(|call| call.id != *id)
+        };
+        let renumbered = || renumbered_call_id(wanted, past().count() + self.call_ids.len());
+        let id = Some(wanted.to_owned())
+            .filter(is_free)
+            .or_else(|| renumbered().filter(is_free))
+            .unwrap_or_else(|| format!("call_{}", uuid::Uuid::new_v4().simple()));
         self.call_ids.insert(id.clone());
         id
+    }
+
+    /// DSH lets the end of a block win over its deltas.
+    fn replace_text(&mut self, whole: &str) {
+        self.stop.flush();
+        let text = self.stop.push(whole);
+        match &mut self.open {
+            Some(WholeBlock::Text { text: streamed }) => {
+                self.bytes += text.len().saturating_sub(streamed.len());
+                *streamed = text;
+            }
+            _ => self.write_text(&text),
+        }
     }
 
     fn write_text(&mut self, text: &str) {

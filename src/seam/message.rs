@@ -7,6 +7,11 @@ use serde_json::{Value, json};
 
 use super::json::{self, Lenient};
 
+/// The key of [`Message::left_out`] in a `replayState`.
+pub(super) const LEFT_OUT_KEY: &str = "leftOut";
+/// How deep arguments and schemas may nest. Parsers stop at 128 levels, and a CLI's frame takes some of those.
+pub const MAX_DEPTH: usize = 100;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     User,
@@ -23,6 +28,8 @@ pub struct Message {
     pub blocks: Vec<Block>,
     /// What a driver stored with this answer through `Event::Replay`. Any driver may have written it.
     pub replay: Value,
+    /// What the request for this answer had to go without, as `fit` stored it beside the driver's state.
+    pub left_out: Value,
     /// A `system` message: the prompt if it leads the history, else a notice in the user's role.
     pub system: bool,
     chars: u64,
@@ -67,8 +74,19 @@ impl Message {
             role,
             blocks,
             replay: Value::Null,
+            left_out: Value::Null,
             system: false,
             chars,
+        }
+    }
+
+    /// The same message with other content.
+    pub fn with_blocks(&self, blocks: Vec<Block>) -> Self {
+        Self {
+            id: self.id.clone(),
+            replay: self.replay.clone(),
+            system: self.system,
+            ..Self::new(self.role, blocks)
         }
     }
 
@@ -124,13 +142,21 @@ impl Image {
     }
 }
 
+/// `id` with another number at its end, if it has the form `NAME:NUMBER`. Kimi reads a tool's name out of such an id.
+pub fn renumbered_call_id(id: &str, number: usize) -> Option<String> {
+    let (name, old_number) = id.rsplit_once(':')?;
+    old_number.parse::<u64>().ok()?;
+    Some(format!("{name}:{number}"))
+}
+
 impl ToolCall {
-    /// The arguments, if they are a JSON object. DSH reads empty arguments as `{}`.
+    /// The arguments, if they are a JSON object that a CLI can read. DSH reads empty arguments as `{}`.
     pub fn parsed(&self) -> Option<Value> {
         if self.arguments.trim().is_empty() {
             return Some(json!({}));
         }
-        json::parse(&self.arguments).ok().filter(Value::is_object)
+        let parsed = json::parse(&self.arguments).ok()?;
+        (parsed.is_object() && json::depth(&parsed) <= MAX_DEPTH).then_some(parsed)
     }
 
     /// The arguments for an API that takes only an object: anything else is kept as text inside one.
@@ -154,14 +180,25 @@ impl ToolResult {
 }
 
 fn join_text(blocks: &[Block], separator: &str) -> String {
-    let texts = blocks.iter().filter_map(|block| match block {
-        Block::Text(text) => Some(text.as_str()),
-        _ => None,
-    });
+    let texts = blocks.iter().filter_map(Block::as_text);
     texts.collect::<Vec<_>>().join(separator)
 }
 
 impl Block {
+    pub fn as_text(&self) -> Option<&str> {
+        match self {
+            Self::Text(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    /// Whether this is text with nothing but white space, to Rust or to JavaScript.
+    pub fn is_blank(&self) -> bool {
+        let is_space = |c: char| c.is_whitespace() || c == '\u{feff}';
+        self.as_text()
+            .is_some_and(|text| text.chars().all(is_space))
+    }
+
     fn chars(&self) -> u64 {
         match self {
             Self::Text(text) | Self::Reasoning(text) => text.chars().count() as u64,
@@ -192,12 +229,18 @@ impl From<Value> for Message {
             "tool" => vec![read_result(&mut host)],
             _ => read_blocks(take(&mut host, "content")),
         };
+        let mut replay = host
+            .pointer_mut("/source/replayState/response")
+            .map_or_default(Value::take);
+        let stored = replay.as_object_mut();
+        let left_out = stored.and_then(|stored| stored.shift_remove(LEFT_OUT_KEY));
+        if replay == json!({}) {
+            replay = Value::Null;
+        }
         Self {
             id: take_text(&mut host, "id"),
-            replay: host
-                .pointer_mut("/source/replayState/response")
-                .map(Value::take)
-                .unwrap_or_default(),
+            replay,
+            left_out: left_out.unwrap_or_default(),
             system: role == "system",
             ..Self::new(
                 if role == "assistant" {

@@ -15,7 +15,9 @@ mod stop;
 pub use assembler::{Assembler, Event, MAX_ANSWER_BYTES};
 pub use chunk::{Chunk, FinishReason, Usage, WholeBlock};
 pub use failure::{Code, Failure};
-pub use message::{Block, Image, Message, Role, ToolCall, ToolResult, tool_results};
-pub use model::{EFFORTS, ImageTarget, Model, ModelInfo};
+pub use message::{
+    Block, Image, MAX_DEPTH, Message, Role, ToolCall, ToolResult, renumbered_call_id, tool_results,
+};
+pub use model::{DEFAULT_MODEL, EFFORTS, ImageTarget, Model, ModelInfo};
 pub use report::Report;
 pub use request::{Options, Request, Tool};

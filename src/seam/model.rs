@@ -3,6 +3,9 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+/// On every route, the id of the model that the CLI would use by itself.
+pub const DEFAULT_MODEL: &str = "default";
+
 /// Every effort that some CLI has, from least to most.
 pub const EFFORTS: [&str; 9] = [
     "none", "off", "minimal", "low", "medium", "high", "xhigh", "max", "ultra",
@@ -25,6 +28,7 @@ pub struct Model {
     pub image_target: Option<ImageTarget>,
     /// From least to most reasoning.
     pub efforts: Vec<String>,
+    /// What the CLI uses when a request names none.
     pub default_effort: Option<String>,
     /// The CLI's own default model.
     pub is_default: bool,
@@ -73,14 +77,12 @@ struct Context {
     context_window: u64,
 }
 
+/// It names no default. DSH would send and save that as if the user had chosen it, over the CLI's own setting.
 #[derive(Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-#[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields))]
+#[cfg_attr(test, derive(ts_rs::TS))]
 struct Reasoning {
     #[cfg_attr(test, ts(inline))]
     efforts: Vec<Effort>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    default_effort: Option<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -106,7 +108,7 @@ impl Effort {
     }
 }
 
-/// DSH rejects a model with an empty name, a zero window, a repeated effort or a default effort that is not listed.
+/// DSH rejects a model with an empty name, a zero window or a repeated effort.
 impl From<Model> for ModelInfo {
     fn from(model: Model) -> Self {
         let mut efforts: Vec<Effort> = Vec::new();
@@ -115,9 +117,6 @@ impl From<Model> for ModelInfo {
                 efforts.push(Effort::new(id));
             }
         }
-        let default_effort = model
-            .default_effort
-            .filter(|id| efforts.iter().any(|effort| effort.id == *id));
         Self {
             provider: model.route,
             name: if model.name.is_empty() {
@@ -136,10 +135,7 @@ impl From<Model> for ModelInfo {
                 .context_window
                 .filter(|&window| window > 0)
                 .map(|context_window| Context { context_window }),
-            reasoning: (!efforts.is_empty()).then_some(Reasoning {
-                efforts,
-                default_effort,
-            }),
+            reasoning: (!efforts.is_empty()).then_some(Reasoning { efforts }),
             image_target: model.image_target,
         }
     }

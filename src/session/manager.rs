@@ -12,12 +12,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Reason,
-    planner::{Seen, plan},
+    planner::{Seen, Target, plan},
     pool::Pool,
+    retries::Retries,
 };
 use crate::{
     adapter::{Driver, Ending, LlmAdapter, Routes, Session, Sink, Step},
-    fit,
+    fit::{self, Fitted, recovery::LeftOut},
     seam::{Code, Failure, FinishReason, Request, Role},
     timer::{self, Timer},
 };
@@ -26,6 +27,7 @@ pub struct Manager {
     routes: Mutex<Arc<Routes>>,
     pool: Arc<Mutex<Pool<Warm>>>,
     counts: Mutex<Counts>,
+    retries: Mutex<Retries>,
     /// How many conversations are opening a session.
     opening: watch::Sender<usize>,
 }
@@ -33,6 +35,7 @@ pub struct Manager {
 struct Warm {
     session: Box<dyn Session>,
     seen: Seen,
+    fitted: Fitted,
     _expiry: Option<Timer>,
 }
 
@@ -55,8 +58,8 @@ pub struct Status {
 #[derive(Default)]
 struct Progress {
     adapter: Option<Arc<dyn LlmAdapter>>,
-    /// The request as the driver got it.
-    fitted: Option<Arc<Request>>,
+    /// The request as the driver got it, and what it ran on.
+    fitted: Option<(Fitted, Target)>,
     /// The backend and its session limit, once the pool counts the step as streaming.
     slot: Option<(&'static str, usize)>,
     rebuilt: Option<Reason>,
@@ -70,6 +73,7 @@ impl Manager {
             routes: Mutex::new(Arc::new(routes)),
             pool,
             counts: Mutex::default(),
+            retries: Mutex::default(),
             opening: watch::Sender::new(0),
         }
     }
@@ -117,17 +121,30 @@ impl Manager {
                     .map(|session| (session, ending)),
                 Ok(ending == Ending::MaxTokens),
             ),
-            Err(failure) => (None, Err(fit::images::after_refusal(&request, failure))),
+            Err(failure) => (None, Err(self.mended(&request, &progress, failure))),
         };
         // Nothing awaits from here on, so the session is back in the pool before DSH can hear of the finish.
         let (finish, answer, usage) = sink.finish(outcome);
+        let failed = match &finish {
+            FinishReason::Error { failure } | FinishReason::Aborted { failure } => {
+                Some(failure.code)
+            }
+            _ => None,
+        };
+        if failed.is_none() {
+            self.retries.lock().succeeded(&request);
+        }
         if let Some((id, (backend, limit))) = request.conversation().zip(progress.slot) {
-            let kept = match (&finish, session) {
+            let kept = match (&finish, session.zip(progress.fitted)) {
                 _ if !self.routes().shares_driver(&routes, backend) => Err(Reason::ConfigChanged),
-                (FinishReason::Stop | FinishReason::ToolCalls, Some((session, Ending::Warm))) => {
+                (
+                    FinishReason::Stop | FinishReason::ToolCalls,
+                    Some(((session, Ending::Warm), (fitted, target))),
+                ) => {
                     let seen = Seen {
-                        request: progress.fitted.unwrap_or_else(|| request.clone()),
-                        answer,
+                        target,
+                        request: fitted.request.clone(),
+                        answer: sink.as_the_cli_has_it(answer),
                     };
                     let parked = seen.is_parked();
                     // A parked session waits on DSH, perhaps on a person, so no clock runs for it.
@@ -135,6 +152,7 @@ impl Manager {
                         Warm {
                             session,
                             seen,
+                            fitted,
                             _expiry: (!parked).then(|| self.expire_later(id)),
                         },
                         parked,
@@ -152,12 +170,6 @@ impl Manager {
         progress
             .rebuilt
             .inspect(|reason| *counts.rebuilt.entry(*reason).or_default() += 1);
-        let failed = match &finish {
-            FinishReason::Error { failure } | FinishReason::Aborted { failure } => {
-                Some(failure.code)
-            }
-            _ => None,
-        };
         tracing::info!(
             route = request.options.provider,
             model = request.options.model,
@@ -172,26 +184,58 @@ impl Manager {
         );
     }
 
+    /// Turns a refusal that another form of the request may mend into a failure after which DSH asks again.
+    fn mended(&self, request: &Request, progress: &Progress, failure: Failure) -> Failure {
+        let failure = fit::images::after_refusal(request, failure);
+        match &progress.fitted {
+            Some((fitted, target)) => self.retries.lock().failed(fitted, &target.model, failure),
+            None => failure,
+        }
+    }
+
     async fn step(
         &self,
         routes: &Routes,
-        request: &Request,
+        request: &Arc<Request>,
         sink: &Arc<Sink>,
         progress: &mut Progress,
     ) -> Result<(Box<dyn Session>, Ending), Failure> {
+        let options = &request.options;
         let (driver, model) = routes
-            .resolve(&request.options.provider, &request.options.model, true)
+            .resolve(&options.provider, &options.model, true)
             .await?;
         progress.adapter = Some(driver.adapter.clone());
-        let request = Arc::new(fit::fit(request, &driver.launcher.preset.takes)?);
-        progress.fitted = Some(request.clone());
+        let takes = driver.adapter.takes(&model, &driver.launcher.preset.takes);
+        if let Some(limits) = &takes.images
+            && options.fitted_images == Some(true)
+        {
+            fit::images::check(request, limits)?;
+        }
+        let (warm, earlier) = match self.take_warm(routes, driver, request, progress) {
+            Ok(warm) => (Ok((warm.session, warm.seen)), Some(warm.fitted)),
+            Err(reason) => (Err(reason), None),
+        };
+
+        let target = Target::new(&model, options);
+        let rung = self.retries.lock().rung(request, &target.model);
+        let left_out = LeftOut::of(request, &target.model, rung.as_ref());
+        let fitted = fit::fit(request, takes, left_out, earlier);
+        sink.prepare(fitted.tools.clone(), rung.map(|mark| mark.to_value()));
         let step = Step {
-            request,
+            request: fitted.request.clone(),
             model,
             names: driver.adapter.name_rules(),
             sink: sink.clone(),
         };
-        let mut session = match self.resume(routes, driver, &step, progress).await {
+        progress.fitted = Some((fitted, target.clone()));
+
+        let resumed = async {
+            let (mut session, seen) = warm?;
+            let tail = plan(&seen, &target, &step.request)?;
+            session.resume(&step, tail).await?;
+            Ok(session)
+        };
+        let mut session = match resumed.await {
             Ok(session) => {
                 progress.continued = true;
                 session
@@ -206,14 +250,15 @@ impl Manager {
         Ok((session, ending))
     }
 
-    async fn resume(
+    /// Takes the conversation's session out of the pool, or says why it has none.
+    fn take_warm(
         &self,
         routes: &Routes,
         driver: &Driver,
-        step: &Step,
+        request: &Request,
         progress: &mut Progress,
-    ) -> Result<Box<dyn Session>, Reason> {
-        let (request, section) = (&step.request, &driver.launcher.section);
+    ) -> Result<Warm, Reason> {
+        let section = &driver.launcher.section;
         let id = request.conversation().ok_or(Reason::Side)?;
         let limit = routes
             .config
@@ -222,23 +267,14 @@ impl Manager {
             .map_or(usize::MAX, |limit| limit.get() as usize);
         progress.slot = Some((section.name, limit));
         let found = self.pool.lock().begin(id, section.name, limit);
-        let has_history = || {
-            request
-                .messages
-                .iter()
-                .any(|message| message.role == Role::Assistant)
-        };
-        let Warm {
-            mut session, seen, ..
-        } = found.map_err(|ended| {
-            ended.unwrap_or(if has_history() {
-                Reason::Resumed
-            } else {
-                Reason::New
-            })
-        })?;
-        session.resume(step, plan(&seen, request)?).await?;
-        Ok(session)
+        found.map_err(|ended| {
+            let mut roles = request.messages.iter().map(|message| message.role);
+            match ended {
+                Some(reason) => reason,
+                None if roles.any(|role| role == Role::Assistant) => Reason::Resumed,
+                None => Reason::New,
+            }
+        })
     }
 
     /// DSH asks for a title in the same millisecond as for the first answer. Nobody waits for the title, so it leaves

@@ -3,6 +3,7 @@
 mod manager;
 mod planner;
 mod pool;
+mod retries;
 
 pub use manager::{Manager, Status};
 pub use planner::Reason;

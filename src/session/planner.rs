@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::seam::{Block, Message, Options, Request, Role};
+use crate::seam::{Block, Message, Model, Options, Request, Role};
 
 /// Why a step did not continue a warm session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -36,14 +36,34 @@ pub enum Reason {
     Retried,
     /// The new messages are not simply the awaited results and the user's words.
     UnexpectedTail,
-    /// The CLI would cut or reword one of the new messages.
+    /// The CLI would cut or reword one of the new messages, or holds a call id that its API would refuse.
     Inexact,
     /// The CLI or its session has gone.
     Lost,
 }
 
-/// All that a session's model has seen: a request, and its own answer to it.
+/// What a request runs on, once `default`, aliases and a missing effort have been resolved.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Target {
+    /// `ROUTE/MODEL`.
+    pub model: String,
+    effort: Option<String>,
+}
+
+impl Target {
+    pub fn new(model: &Model, options: &Options) -> Self {
+        let id = model.stands_for.as_ref().unwrap_or(&model.id);
+        let effort = options.reasoning_effort.as_ref();
+        Self {
+            model: format!("{}/{id}", model.route),
+            effort: effort.or(model.default_effort.as_ref()).cloned(),
+        }
+    }
+}
+
+/// All that a session's model has seen: a fitted request, and its own answer to it with the calls as the CLI has them.
 pub struct Seen {
+    pub target: Target,
     pub request: Arc<Request>,
     pub answer: Message,
 }
@@ -57,21 +77,19 @@ impl Seen {
 /// The messages with which the session can continue, or why it cannot.
 ///
 /// Content is compared, never ids or counts. Messages that the server held from the last step compare by address.
-pub fn plan<'a>(seen: &Seen, request: &'a Request) -> Result<&'a [Arc<Message>], Reason> {
+pub fn plan<'a>(
+    seen: &Seen,
+    target: &Target,
+    request: &'a Request,
+) -> Result<&'a [Arc<Message>], Reason> {
     let (old, new) = (&seen.request.options, &request.options);
     let settings =
         |options: &Options| (options.max_tokens, options.temperature, options.cwd.clone());
     let same_tools =
         Arc::ptr_eq(&seen.request.tools, &request.tools) || seen.request.tools == request.tools;
     let changes = [
-        (
-            (&old.provider, &old.model) != (&new.provider, &new.model),
-            Reason::ModelChanged,
-        ),
-        (
-            old.reasoning_effort != new.reasoning_effort,
-            Reason::EffortChanged,
-        ),
+        (seen.target.model != target.model, Reason::ModelChanged),
+        (seen.target.effort != target.effort, Reason::EffortChanged),
         (settings(old) != settings(new), Reason::SettingsChanged),
         (seen.request.system != request.system, Reason::SystemChanged),
         (!same_tools, Reason::ToolsChanged),
@@ -80,17 +98,19 @@ pub fn plan<'a>(seen: &Seen, request: &'a Request) -> Result<&'a [Arc<Message>],
         return Err(reason);
     }
 
-    let known = seen
-        .request
-        .messages
-        .iter()
-        .map(Arc::as_ref)
-        .chain([&seen.answer]);
-    if known
-        .zip(&request.messages)
-        .any(|(known, given)| *known != **given)
-    {
+    let mut pairs = seen.request.messages.iter().zip(&request.messages);
+    if pairs.any(|(known, given)| known != given) {
         return Err(Reason::HistoryChanged);
+    }
+    if let Some(answer) = request.messages.get(seen.request.messages.len())
+        && **answer != seen.answer
+    {
+        let only_ids_differ = same_but_for_ids(&answer.blocks, &seen.answer.blocks);
+        return Err(if only_ids_differ {
+            Reason::Inexact
+        } else {
+            Reason::HistoryChanged
+        });
     }
     let tail = request
         .messages
@@ -110,6 +130,16 @@ pub fn plan<'a>(seen: &Seen, request: &'a Request) -> Result<&'a [Arc<Message>],
     } else {
         Err(Reason::UnexpectedTail)
     }
+}
+
+fn same_but_for_ids(ours: &[Block], theirs: &[Block]) -> bool {
+    let is_same = |pair: (&Block, &Block)| match pair {
+        (Block::ToolCall(ours), Block::ToolCall(theirs)) => {
+            ours.name == theirs.name && ours.arguments == theirs.arguments
+        }
+        (ours, theirs) => ours == theirs,
+    };
+    ours.len() == theirs.len() && ours.iter().zip(theirs).all(is_same)
 }
 
 #[cfg(test)]
@@ -178,6 +208,7 @@ mod tests {
             let answer = json!({"role": "assistant", "content": content});
             self.messages().push(answer.clone());
             Seen {
+                target: target(&request),
                 request,
                 answer: answer.into(),
             }
@@ -222,6 +253,14 @@ mod tests {
         }
     }
 
+    fn target(request: &Request) -> Target {
+        let model = crate::seam::Model {
+            id: request.options.model.clone(),
+            ..Default::default()
+        };
+        Target::new(&model, &request.options)
+    }
+
     /// What a model sees, given the request that set its session up and the messages that it was fed.
     fn view<'a>(setup: &Request, messages: impl IntoIterator<Item = &'a Message>) -> String {
         let messages: Vec<_> = messages
@@ -262,8 +301,9 @@ mod tests {
             host.apply(Advance, 0);
             let seen = host.answer(2);
             host.apply(change, 1);
+            let next = request(host.0);
             assert_eq!(
-                plan(&seen, &request(host.0)).map(<[_]>::len),
+                plan(&seen, &target(&next), &next).map(<[_]>::len),
                 expected,
                 "{change:?}"
             );
@@ -283,7 +323,7 @@ mod tests {
                 fed.push(Arc::new(Message::new(Role::Assistant, seen.answer.blocks.clone())));
                 host.apply(change, serial);
                 let next = request(host.0.clone());
-                match plan(&seen, &next) {
+                match plan(&seen, &target(&next), &next) {
                     Ok(tail) => fed.extend_from_slice(tail),
                     Err(_) => {
                         prop_assert!(![Advance, Steer, Reload].contains(&change), "a needless rebuild");
