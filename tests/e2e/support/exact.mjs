@@ -86,7 +86,7 @@ export function mismatch(backend, hostRequest, view) {
       if (at < 0) return `missing or out of order: ${brief(text)}`;
       at += text.length;
     }
-    const sent = texts.join("\n");
+    const sent = [...texts, ...expected.map(({ args }) => JSON.stringify(args))].join("\n");
     const doubled = [...new Set(texts)]
       .slice(-50)
       .find((text) => text.length > 12 && count(seen, text) > count(sent, text));
