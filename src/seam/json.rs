@@ -132,16 +132,6 @@ pub fn parse(text: &str) -> serde_json::Result<Value> {
     serde_json::from_slice(&bytes)
 }
 
-/// How many arrays and objects enclose the innermost part of a value.
-pub fn depth(value: &Value) -> usize {
-    let inner = match value {
-        Value::Array(items) => items.iter().map(depth).max(),
-        Value::Object(keys) => keys.values().map(depth).max(),
-        _ => return 0,
-    };
-    1 + inner.unwrap_or_default()
-}
-
 /// Lenient reads of a CLI's frames: what is absent, or of another type, reads as empty.
 pub trait Lenient {
     fn text(&self) -> &str;
