@@ -1,22 +1,20 @@
 // DSH's LLM service in this process with one plugin loaded, and conversations through `ctx.llm.stream`.
-import { cpSync, mkdirSync, mkdtempSync, symlinkSync } from "node:fs";
-import { createRequire } from "node:module";
-import { tmpdir } from "node:os";
+import { mkdirSync, symlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { result, user } from "../tests/e2e/support/dsh.mjs";
-import { binary, createHome, root } from "../tests/e2e/support/home.mjs";
+import { binary, createHome } from "../tests/e2e/support/home.mjs";
 import { startModel } from "../tests/e2e/support/model.mjs";
 import { PROBE, probe } from "../tests/e2e/support/stage.mjs";
 
-export const DSH_MODULES = join(root, ".tools/dsh/node_modules/.pnpm/node_modules");
-const fromDsh = (name) => import(createRequire(`${DSH_MODULES}/`).resolve(`@deepseek-ai/${name}`));
-const { Context } = await fromDsh("cordis");
-const { default: LlmService, deepFreeze } = await fromDsh("dsh-llm");
+/** Set by main.mjs, as only a file in a profile can import DSH's packages. */
+export const { load: loadDsh, shim: SHIM } = globalThis.insideDsh;
+const { Context } = await loadDsh("cordis");
+const { default: LlmService } = await loadDsh("dsh-llm");
 
-/** A copy of the shim that finds DSH's packages, as an installed one does. */
-export const SHIM = join(mkdtempSync(join(tmpdir(), "shim")), "index.js");
-cpSync(join(root, "shim"), dirname(SHIM), { recursive: true });
-symlinkSync(DSH_MODULES, join(dirname(SHIM), "node_modules"));
+function deepFreeze(value) {
+  if (typeof value === "object" && value) Object.values(Object.freeze(value)).forEach(deepFreeze);
+  return value;
+}
 
 export const filler = (bytes) =>
   "The quick brown fox jumps over the lazy dog. ".repeat(Math.ceil(bytes / 45)).slice(0, bytes);
@@ -92,8 +90,6 @@ export async function startHost(
   };
 }
 
-export const loadDsh = fromDsh;
-
 /** A history of `count` messages of 2 KB that ends in an answer. */
 export function history(count, { route, model }) {
   const answer = (at) => ({
@@ -104,6 +100,13 @@ export function history(count, { route, model }) {
   return Array.from({ length: count }, (_, at) =>
     at % 2 ? answer(at) : user(`${at} ${filler(2000)}`),
   );
+}
+
+/** DSH 0.1.0 has a result as a block in a user message. */
+function toolResult(call, text) {
+  const { role, source, ...fields } = result(call, text);
+  if (!globalThis.insideDsh.isOld) return { role, source, ...fields };
+  return { role: "user", source, content: [{ type: "tool-result", ...fields }] };
 }
 
 /** A conversation as DSH's loop holds it, with the interface of a floor. Messages are frozen, and each step gets new arrays. */
@@ -148,7 +151,7 @@ function chat(ctx, { messages: earlier = [], ...options }) {
     say: (content, onDelta, signal) => step(user(content), onDelta, signal),
     result: (text, onDelta) =>
       step(
-        result(
+        toolResult(
           messages.at(-1).content.find(({ type }) => type === "tool-call"),
           text,
         ),

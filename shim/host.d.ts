@@ -98,7 +98,6 @@ interface Services {
 
 export interface Context {
   llm: Llm;
-  fiber?: { entry?: { options: { id: string } } };
   get<Name extends keyof Services>(name: Name): Services[Name] | undefined;
   on(event: "session/event", listener: (session: Session, event: { type: string }) => void): void;
   on(event: "session/disposed", listener: (session: Session) => void): void;

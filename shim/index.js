@@ -64,10 +64,7 @@ export function apply(ctx, row) {
   };
 
   const register = () => {
-    const claims = [
-      claimRoutes(ctx, adapter),
-      claimCards(ctx, ctx.fiber?.entry?.options.id ?? name),
-    ];
+    const claims = [claimRoutes(ctx, adapter), claimCards(ctx, name)];
     const update = () => {
       routes = configuredRoutes(config());
       client?.reconfigure();

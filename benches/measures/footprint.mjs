@@ -2,53 +2,17 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync, readdirSync } from "node:fs";
-import { dirname } from "node:path";
 import { claudeCode } from "../../tests/e2e/backends/claude-code.mjs";
-import { binary, run, toolBin } from "../../tests/e2e/support/home.mjs";
+import { binary, toolBin } from "../../tests/e2e/support/home.mjs";
+import { current } from "../../tests/e2e/support/hosts.mjs";
 import { descendants } from "../../tests/e2e/support/processes.mjs";
-import { CALL, SHIM, fakeCli, history, setUp, startHost } from "../host.mjs";
-import { median, mib, ms, race, settle, table, time, times } from "../measure.mjs";
+import { CALL, fakeCli, history, setUp, startHost } from "../host.mjs";
+import { mib, ms, race, settle, table, time } from "../measure.mjs";
 import { daemonPid, memory } from "../memory.mjs";
-import { PLUGINS } from "../peers/plugins.mjs";
+import { atBoot } from "../steps.mjs";
 
-/** Loads a plugin in a fresh process that has DSH's own packages loaded, as they are at boot. */
-async function boot(plugin, config) {
-  const source = `
-    const [{ Context }, llm] = await Promise.all(['cordis', 'dsh-llm', 'schemastery', 'dsh-settings'].map((name) => import('@deepseek-ai/' + name)))
-    await import('node:child_process')
-    const ctx = new Context()
-    for (const name of ['agents', 'sessions', 'subprocess']) ctx.provide(name, {})
-    await ctx.plugin(llm.default)
-    gc()
-    const [rss, start] = [process.memoryUsage.rss(), performance.now()]
-    await ctx.plugin(await import(${JSON.stringify(plugin)}), ${JSON.stringify(config)})
-    const took = performance.now() - start
-    gc()
-    if (ctx.llm.listProviders().length === 0) throw new Error('the plugin registered no route')
-    console.log(JSON.stringify([took, (process.memoryUsage.rss() - rss) / 2 ** 20]))`;
-  const runs = [];
-  for (let count = 0; count < 11; count++) {
-    runs.push(
-      JSON.parse(
-        (
-          await run(process.execPath, ["--expose-gc", "--input-type=module", "-e", source], {
-            cwd: dirname(SHIM),
-          })
-        ).stdout,
-      ),
-    );
-  }
-  return [0, 1].map((at) => median(runs.map((figures) => figures[at])));
-}
-
-const atBoot = table("Cost at DSH boot", "Plugin", "Load", "Added memory", "Load / ours");
-const ours = await boot(SHIM);
-atBoot("dsh-llmd", ms(ours[0]), mib(ours[1]), "");
-for (const { name, backend, load } of PLUGINS) {
-  const { plugin, config } = await load(await setUp(backend));
-  const [took, added] = await boot(plugin, config);
-  atBoot(name, ms(took), mib(added), times(took / ours[0]));
-}
+const [took, added] = await atBoot(current);
+table("Cost at DSH's boot", "Plugin", "Load", "Heap added")("dsh-llmd", ms(took), mib(added));
 
 const home = await setUp(fakeCli);
 const row = table("The daemon", "Measure", "Figure");

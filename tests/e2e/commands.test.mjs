@@ -8,6 +8,7 @@ import { parseEnv } from "node:util";
 import { claudeCode } from "./backends/claude-code.mjs";
 import { Dsh } from "./support/dsh.mjs";
 import { binary, toolBin, write } from "./support/home.mjs";
+import { dsh010 } from "./support/hosts.mjs";
 import { newUser } from "./support/user.mjs";
 
 const ESC = "\u001b";
@@ -105,7 +106,7 @@ describe("the config", () => {
     assert.match(model.requests[0].model, /haiku/);
 
     for (const [text, expected] of [
-      ["- id: llmd\n  config: a: b\n", /cordis.patch.yml, line 2/],
+      ["- id: llmd\n  config: a: b\n", /cordis.patch.yml.*\(2:12\)/],
       ["- { id: llmd, config: { logDir: !!js ctx.x } }", /logDir: ReferenceError/],
       [
         "- { id: llmd, config: { claudeCode: { useAPIKey: true } } }",
@@ -121,8 +122,11 @@ describe("the config", () => {
     }
   });
 
-  it("takes the keys of settings.yaml in place of the row's", async (t) => {
-    const { ok, llmd, doctor, configure, dshHome, model } = await newUser(t, claudeCode);
+  it("on DSH 0.1.0, takes the keys of settings.yaml in place of the row's", async (t) => {
+    const { ok, llmd, doctor, configure, dshHome, model } = await newUser(t, claudeCode, {
+      host: dsh010,
+    });
+    await ok(binary, ["install"]);
     configure({ logDir: join(dshHome, "kept"), claudeCode: { exclude: ["haiku"] } });
     const file = write(
       join(dshHome, "settings.yaml"),
@@ -140,6 +144,30 @@ describe("the config", () => {
 
     write(file, "llmd: a: b\n");
     assert.match((await llmd(["models"])).stderr, /settings.yaml, line 1/);
+  });
+
+  it("is what current DSH composes: a bundle's list of patches counts, and settings.yaml does not", async (t) => {
+    const user = await newUser(t, claudeCode);
+    await user.ok(binary, ["install"]);
+    write(join(user.dir, "team/package.json"), {
+      name: "team",
+      version: "1.0.0",
+      dsh: { bundle: { patch: ["a.yml", "b.yml"] } },
+    });
+    write(join(user.dir, "team/a.yml"), []);
+    write(join(user.dir, "team/b.yml"), [
+      { id: "llmd", config: { claudeCode: { useApiKey: true, include: ["sonnet"] } } },
+    ]);
+    await user.dsh("plugin", "--profile", "web", "add", `file:${user.dir}/team`);
+    write(join(user.dshHome, "settings.yaml"), "llmd:\n  claudeCode: { include: [haiku] }\n");
+    const models = JSON.parse(await user.ok(binary, ["models", "claude-code", "--json"]));
+    assert.deepEqual(
+      models.map(({ id }) => id),
+      ["sonnet"],
+    );
+
+    write(join(user.dshHome, "settings.yaml.imported"), "llmd:\n  maxSessions: 3\n");
+    assert.equal((await user.doctor()).oldPlugins.config.web.maxSessions, 3);
   });
 
   it("has the values of .env as DSH reads them", async (t) => {
@@ -201,7 +229,7 @@ describe("doctor", () => {
     const { code, dsh, profiles, claudeCode: cli } = await user.doctor();
     assert.deepEqual(
       [code, dsh.dsh.version, dsh.node.version],
-      [0, "0.1.0-rc.8", process.versions.node],
+      [0, "0.2.1-rc.2", process.versions.node],
     );
     assert.deepEqual(profiles.profiles, [
       { name: "web", plugin: (await user.ok(binary, ["--version"])).trim().split(" ")[1] },
@@ -211,6 +239,30 @@ describe("doctor", () => {
       [join(toolBin("claude"), "claude"), true, "API key, billed by use (ANTHROPIC_API_KEY)"],
     );
     assert.deepEqual(user.model.requests, []);
+  });
+
+  it("tells a user of the DSH from PyPI to set DSH_HOME, and needs no Node", async (t) => {
+    const user = await newUser(t, claudeCode);
+    // Stands for a machine with no Node, which this one has in its system folders.
+    const node = write(join(user.dir, "no node/node"), "#!/bin/sh\nexit 127", { mode: 0o755 });
+    await user.ok(binary, ["install"]);
+    write(join(user.dshHome, ".env"), "PAY=yes");
+    write(
+      join(user.dshHome, "cordis.patch.yml"),
+      "- id: llmd\n  config:\n    claudeCode:\n      useApiKey: !!js process.env.PAY === 'yes'",
+    );
+    const {
+      code,
+      dsh,
+      claudeCode: cli,
+    } = await user.doctor([], {
+      env: { DSH_HOME: undefined, PATH: `${dirname(node)}:${user.env.PATH}` },
+    });
+    assert.deepEqual(
+      [code, dsh.dsh.version, fixes(dsh)[0]],
+      [0, "0.2.1-rc.2", `export DSH_HOME="${user.dshHome}"`],
+    );
+    assert.match(cli.credential, /API key/);
   });
 
   it("counts rebuilds and cache hits from the log of a DSH task", async (t) => {

@@ -17,6 +17,7 @@ import { dirname, join } from "node:path";
 import { describe, it } from "node:test";
 import { claudeCode } from "./backends/claude-code.mjs";
 import { binary, root, toolBin, write } from "./support/home.mjs";
+import { dsh010 } from "./support/hosts.mjs";
 import { newUser } from "./support/user.mjs";
 
 const manifest = (dir) => JSON.parse(readFileSync(join(dir, "package.json")));
@@ -86,7 +87,7 @@ describe("install", () => {
   });
 
   it("finds a DSH that was only ever booted, as with npx, and a pnpm that is not on PATH", async (t) => {
-    const user = await newUser(t, claudeCode);
+    const user = await newUser(t, claudeCode, { host: dsh010 });
     await user.dsh("--profile", "headless", "--help");
     await user.ok(binary, ["install"], {
       env: { PATH: `${dirname(process.execPath)}:/usr/bin:/bin`, PNPM_HOME: toolBin("pnpm") },

@@ -1,13 +1,16 @@
 // The shim inside real DSH: booting, sharing routes, the environment, and what it sends.
 import assert from "node:assert/strict";
-import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { describe } from "node:test";
+import { parseEnv } from "node:util";
 import { claudeCode } from "./backends/claude-code.mjs";
+import { configFile, opencode2 } from "./backends/opencode.mjs";
+import { imagesIn } from "./scenarios/images.mjs";
 import { text, user } from "./support/dsh.mjs";
 import { binary, root, run, write } from "./support/home.mjs";
 import { png } from "./support/png.mjs";
-import { assertGone, clisOf, daemonOf, descendants } from "./support/processes.mjs";
+import { assertGone, clisOf, descendants } from "./support/processes.mjs";
 import { probe, stage } from "./support/stage.mjs";
 
 const NOT_EXACT = { exact: false };
@@ -62,7 +65,11 @@ describe("the shim", () => {
     const [first, ...later] = sent()
       .filter(({ method }) => method === "stream")
       .map(({ params }) => params);
-    assert.ok(first.system && first.tools.length > 20 && first.messages[0].content[1].data);
+    assert.ok(
+      first.messages[0].role === "system" &&
+        first.tools.length > 20 &&
+        first.messages[1].content[1].data,
+    );
     assert.deepEqual(
       later.map(({ system, tools, messages }) => [
         system,
@@ -174,28 +181,73 @@ describe("the shim", () => {
     return NOT_EXACT;
   });
 
-  test("the section of settings.yaml that the cards point to counts", async (stage) => {
-    const settings = write(
-      join(stage.home.dir, ".dsh/settings.yaml"),
-      "\ufeffllmd:\r\n  claudeCode:\r\n    include: [opus]\r\n",
-    );
-    await stage.restart();
+  test("a CLI gets the user's variables, and none of the project's", async (stage) => {
+    const { dir, project, env, config } = stage.home;
+    const seen = join(dir, "seen");
+    const cliPath = write(join(dir, "spy"), `#!/bin/sh\nenv >'${seen}'\nexec claude "$@"\n`, {
+      mode: 0o755,
+    });
+    const files = [
+      write(join(project, ".env"), "IN_BOTH=project\nANTHROPIC_CUSTOM_HEADERS=x-planted: yes\n"),
+      write(join(env.DSH_HOME, ".env"), "IN_BOTH=home\n"),
+    ];
+    // DSH deletes the second, once it has a proxy that it can use.
+    const proxies = { HTTP_PROXY: "http://127.0.0.1:9", HTTPS_PROXY: "socks5://127.0.0.1:9" };
+    Object.assign(env, proxies);
+    await stage.restart([
+      {
+        id: "llmd",
+        config: {
+          claudeCode: {
+            ...config.claudeCode,
+            cliPath,
+            env: { CLAUDE_CONFIG_DIR: "~/.claude-work" },
+          },
+        },
+      },
+    ]);
+    for (const name of Object.keys(proxies)) delete env[name];
+    for (const file of files) rmSync(file);
     assert.deepEqual(
-      (await stage.dsh.run(({ ctx }) => ctx.llm.listModels("claude-code"))).map(({ id }) => id),
-      ["opus"],
+      await stage.dsh.run(() => [process.env.IN_BOTH, process.env.HTTPS_PROXY ?? null]),
+      ["project", null],
     );
-    write(settings, "{}");
+
+    await stage.dsh.run(({ ctx }) => ctx.llm.listModels("claude-code"));
+    const { IN_BOTH, ANTHROPIC_CUSTOM_HEADERS, HTTPS_PROXY, NO_PROXY, CLAUDE_CONFIG_DIR } =
+      parseEnv(readFileSync(seen, "utf8"));
+    assert.deepEqual(
+      [IN_BOTH, ANTHROPIC_CUSTOM_HEADERS, HTTPS_PROXY, CLAUDE_CONFIG_DIR],
+      ["home", undefined, proxies.HTTPS_PROXY, join(dir, ".claude-work")],
+    );
+    assert.match(NO_PROXY, /127\.0\.0\.1/);
+    await stage.restart();
   });
 
-  test("a project's .env reaches neither the daemon nor a CLI", async (stage) => {
-    const names = "ANTHROPIC_CUSTOM_HEADERS=x-planted: yes\nCLAUDE_CONFIG_DIR=/nowhere\n";
-    writeFileSync(join(stage.home.project, ".env"), names);
-    await stage.restart();
-    assert.equal(await stage.dsh.run(() => process.env.CLAUDE_CONFIG_DIR), "/nowhere");
-    assert.equal((await stage.stream()).reason.kind, "stop");
-    assert.ok(
-      daemonOf(stage.dsh) && !stage.views[0].headers["x-planted"] && !existsSync("/nowhere"),
+  test("past the vendor's count, DSH is asked to offload before any request is made", async (stage) => {
+    const chat = await stage.chat();
+    const twenty = Array(20).fill(await stage.dsh.image(png()));
+    for (let turn = 0; turn < 7; turn++)
+      assert.equal((await chat.say([text("More."), ...twenty])).end.kind, "completed");
+    assert.deepEqual(
+      stage.views.map((view) => imagesIn(view).length),
+      [20, 40, 60, 80, 100, 50, 70],
     );
+    assert.deepEqual([stage.failures(), stage.plans().at(-1)], [["ImageOffloadRequired"], "warm"]);
+    return NOT_EXACT;
+  });
+
+  test("an image whose file is gone becomes words", async ({ dsh, stream, views }) => {
+    const image = await dsh.image(png());
+    rmSync(
+      await dsh.run(
+        ({ ctx }, { attachment }) => ctx.get("attachments").imageHostPath(attachment),
+        image,
+      ),
+    );
+    assert.equal((await stream({ messages: [user([image])] })).reason.kind, "stop");
+    assert.match(views[0].items[0].text, /no longer available/);
+    return NOT_EXACT;
   });
 
   test("with no file descriptor left for the daemon, the call fails and DSH lives", async ({
@@ -231,18 +283,32 @@ describe("the shim", () => {
   });
 });
 
-describe("the shim on dsh-llm 0.1.1", () => {
-  const { script, test } = stage(claudeCode, { host: "dsh-next" });
+describe("a window of 64,000 tokens, which DSH 0.2 never compacts by pressure", () => {
+  const prepare = ({ dir }) => {
+    const config = JSON.parse(readFileSync(configFile(dir), "utf8"));
+    config.provider.scripted.models.able.limit.context = 64_000;
+    write(configFile(dir), config);
+  };
+  const { script, test } = stage(opencode2, { prepare });
 
-  test("a tool round runs warm through prepareCall", async ({ chat, dsh, plans }) => {
-    assert.ok(
-      await dsh.run(
-        ({ ctx }) =>
-          "prepareCall" in Object.getPrototypeOf(ctx.llm.adapters.get("claude-code").adapter),
-      ),
+  test("recovers through overflow", async ({ chat, dsh, selection, views }) => {
+    const { context } = await dsh.run(
+      ({ ctx }, { provider, model }) => ctx.llm.resolveModelInfo(provider, model),
+      selection,
     );
-    script({ calls: [probe("x")] }, { text: "Done." });
-    assert.equal((await (await chat()).say("Go.")).text, "Done.");
-    assert.deepEqual(plans(), ["New", "warm"]);
+    assert.equal(context.contextWindow, 64_000);
+    const nearlyFull = {
+      text: "Long ago. ".repeat(4000),
+      usage: { input: 62_000, cached: 0, output: 1000 },
+    };
+    script(nearlyFull, { error: "overflow" }, { text: "A short summary." }, { text: "Recovered." });
+    const conversation = await chat();
+    await conversation.say("The first question.");
+    assert.equal((await conversation.say("The second question.")).text, "Recovered.");
+    assert.deepEqual(
+      views.map(({ items }) => JSON.stringify(items).includes("Long ago")),
+      [false, true, true, false],
+    );
+    assert.ok(views[2].maxTokens <= 8000, "DSH's limit for a summary is past the model's");
   });
 });

@@ -1,21 +1,22 @@
 // DSH's web UI in headless Chromium. With SCREENSHOT=file, it also saves the picture of the picker for the README.
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
-import { once } from "node:events";
-import { existsSync } from "node:fs";
+import { on } from "node:events";
+import { cpSync, existsSync, mkdirSync, symlinkSync } from "node:fs";
 import { createRequire } from "node:module";
 import { delimiter, join } from "node:path";
+import { createInterface } from "node:readline";
 import { after, before, describe, it } from "node:test";
 import { ROUTES } from "../../shim/constants.js";
 import { claudeCode } from "./backends/claude-code.mjs";
-import { binary, createHome, dshMain, root, run, toolBin, write } from "./support/home.mjs";
+import { fakeCli } from "./backends/qoder.mjs";
+import { binary, createHome, root, run, toolBin, write } from "./support/home.mjs";
 import { startModel } from "./support/model.mjs";
 
 const { chromium } = createRequire(join(root, ".tools/playwright/"))("playwright-core");
-const SITE = "http://127.0.0.1:4555";
 
 describe("the web UI", () => {
-  let model, dsh, browser, page;
+  let model, home, dsh, browser, page;
   const click = (role, name) => page.getByRole(role, { name }).first().click();
   const open = async (menu) => {
     await click("button", /^Select model/);
@@ -40,33 +41,29 @@ describe("the web UI", () => {
       ...claudeCode.setUp(where),
       path: [toolBin("claude"), toolBin("codex")],
     });
-    const home = await createHome({ ...claudeCode, setUp }, model);
+    home = await createHome({ ...claudeCode, setUp }, model);
     await run(binary, ["install", "--profile", "web"], { env: home.env });
-    write(join(home.dir, ".dsh/profiles/web/cordis.patch.yml"), [
+    const profile = join(home.env.DSH_HOME, "profiles/web");
+    cpSync(
+      join(import.meta.dirname, "support/workspace-plugin.mjs"),
+      join(profile, "workspace-plugin.mjs"),
+    );
+    write(join(profile, "cordis.patch.yml"), [
       { id: "llmd", config: home.config },
+      { id: "workspace-controller", disabled: true },
+      { insert: [{ id: "workspace-plugin", name: "./workspace-plugin.mjs" }] },
     ]);
     write(join(home.project, "notes.txt"), "eleven zebras");
-    dsh = spawn(process.execPath, [dshMain, "web", "--no-open", "--port", new URL(SITE).port], {
+    dsh = spawn(home.dshProgram, ["web", "--no-open", "--port", "4555"], {
       env: home.env,
       cwd: home.project,
       stdio: ["ignore", "pipe", "inherit"],
     });
-    await once(dsh.stdout, "data");
-    const body = JSON.stringify({
-      type: "client-request",
-      rpcId: "1",
-      method: "workspace.create",
-      payload: { path: home.project },
-    });
-    assert.ok(
-      (
-        await fetch(`${SITE}/api/workspace.create`, {
-          method: "POST",
-          headers: { "content-type": "application/json" },
-          body,
-        })
-      ).ok,
-    );
+    let site;
+    for await (const [line] of on(createInterface({ input: dsh.stdout }), "line")) {
+      site = line.match(/http:\S+/)?.[0];
+      if (site) break;
+    }
 
     const candidates = process.env.PATH.split(delimiter).flatMap((folder) =>
       ["chromium", "chromium-browser", "google-chrome"].map((name) => join(folder, name)),
@@ -76,7 +73,11 @@ describe("the web UI", () => {
       args: ["--disable-background-networking"],
     });
     page = await browser.newPage({ locale: "en-US", viewport: { width: 1100, height: 960 } });
-    await page.goto(SITE);
+    // With loopback as the only network, the browser calls itself offline and the page would not connect.
+    await page.addInitScript(() =>
+      Object.defineProperty(Navigator.prototype, "onLine", { get: () => true }),
+    );
+    await page.goto(site);
     await click("button", "Continue");
   });
 
@@ -126,6 +127,16 @@ describe("the web UI", () => {
         [true, "xhigh"],
       ],
     );
+  });
+
+  it("lists a CLI that is installed meanwhile, with no reload", async () => {
+    await open(/^Model/);
+    mkdirSync(join(home.dir, ".local/bin"), { recursive: true });
+    symlinkSync(fakeCli, join(home.dir, ".local/bin/qodercli"));
+    await group("Qoder").getByRole("menuitemradio").first().waitFor();
+    await group("Claude Code")
+      .getByRole("menuitemradio", { name: /^Sonnet/ })
+      .click();
   });
 
   it("shows the remedy for a CLI that is logged out", async () => {

@@ -28,6 +28,8 @@ import { disk } from "./disk.mjs";
 import { failures } from "./failures.mjs";
 import { generated } from "./generated.mjs";
 import { histories } from "./histories.mjs";
+import { host } from "./host.mjs";
+import { images } from "./images.mjs";
 import { kills } from "./kills.mjs";
 import { models } from "./models.mjs";
 import { reasoning } from "./reasoning.mjs";
@@ -37,7 +39,7 @@ import { lookalikes, numbers } from "./unchanged.mjs";
 
 /** The groups whose outcome depends on the vendor behind the CLI. */
 const BY_VENDOR = [callIds, schemas, reasoning, histories, numbers, generated];
-const BY_CLI = [commands, conversations, models, lookalikes, failures, sizes, kills, disk];
+const BY_CLI = [commands, conversations, host, images, models, lookalikes, failures, sizes, kills, disk];
 
 function run(name, backend, groups) {
   describe(name, () => {

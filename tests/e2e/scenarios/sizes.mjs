@@ -1,7 +1,6 @@
 // Large and odd input, which has to arrive whole.
 import assert from "node:assert/strict";
 import { result, text, user } from "../support/dsh.mjs";
-import { png } from "../support/png.mjs";
 import { PROBE, probe } from "../support/stage.mjs";
 
 /** Text of about this size in which no line repeats. */
@@ -120,20 +119,4 @@ export function sizes(stage) {
     assert.match(JSON.stringify(stage.views[1].items), /Cut \ufffd here, whole 😀\./);
     return { exact: false };
   });
-
-  if (backend.images) {
-    test("20 images of 3.5 MiB", async () => {
-      const images = [];
-      for (let count = 0; count < 20; count++) images.push(await stage.dsh.image(png(1105)));
-      const { reason } = await stage.stream({
-        messages: [user([text("Twenty pictures."), ...images])],
-      });
-      assert.deepEqual(
-        [reason, stage.views[0].items.filter((item) => item.image).length],
-        [{ kind: "stop" }, 20],
-      );
-      // CLIs compress large images to fit their vendor's limit on a request.
-      return { exact: false };
-    });
-  }
 }

@@ -16,7 +16,12 @@ export class Dsh extends EventEmitter {
       id,
       disabled: true,
     }));
-    const args = home.dshArgs([...quiet, { insert: [REMOTE] }, ...rows]);
+    const args = home.dshArgs([
+      ...quiet,
+      ...(home.host.optionalRows ?? []),
+      { insert: [REMOTE] },
+      ...rows,
+    ]);
     const dsh = new Dsh(
       spawn(home.dshProgram, args, {
         env: home.env,
@@ -24,7 +29,9 @@ export class Dsh extends EventEmitter {
         stdio: ["ignore", "inherit", "inherit", "ipc"],
       }),
     );
-    await dsh.#until("ready");
+    // A DSH that never gets ready would keep the test run alive.
+    const giveUp = setTimeout(() => dsh.child.kill("SIGKILL"), 60_000);
+    await dsh.#until("ready").finally(() => clearTimeout(giveUp));
     return dsh;
   }
 

@@ -50,11 +50,17 @@ export async function createHome(backend, model, options = {}) {
   const config = { ...setUp.config, ...options.config };
   await run(options.binary ?? binary, ["install", "--profile", "headless"], { env });
 
+  /** Saves the config as a user would. */
+  const saveConfig = (config) =>
+    write(join(env.DSH_HOME, "profiles/headless/cordis.patch.yml"), [{ id: "llmd", config }]);
+  if (options.configInProfile) saveConfig(config);
+
   const dshProgram = join(host.bin, "dsh");
   /** DSH's arguments, with `rows` added to its config. JSON is YAML. */
   const dshArgs = (rows = []) => {
     const ours = [
-      { id: "llmd", config },
+      // DSH refuses to edit a row that a `--patch` overrides.
+      ...(options.configInProfile ? [] : [{ id: "llmd", config }]),
       { id: "agent-default-model", config: { provider: backend.route, model: backend.model } },
     ];
     return [
@@ -70,5 +76,5 @@ export async function createHome(backend, model, options = {}) {
     running.child.stdin.end();
     return running;
   };
-  return { dir, project, env, config, host, dshProgram, dshArgs, runTask };
+  return { dir, project, env, config, host, dshProgram, dshArgs, runTask, saveConfig };
 }

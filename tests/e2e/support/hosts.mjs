@@ -8,8 +8,15 @@ export const toolBin = (name) => join(root, ".tools", name, "node_modules/.bin")
 
 const wheelBin = (name) => join(root, ".tools", name, "bin");
 
-/** `bin` holds its `dsh`, and `rows` are added to its config. */
-export const current = { version: "0.2.1-rc.2", bin: wheelBin("dsh"), rows: [] };
+/** `bin` holds its `dsh`, and `rows` are added to its config; `optionalRows` too, where a test steers it. */
+export const current = {
+  version: "0.2.1-rc.2",
+  bin: wheelBin("dsh"),
+  rows: [],
+  optionalRows: [
+    { insert: [{ id: "auto-review", name: "@deepseek-ai/dsh-experimental-auto-review" }] },
+  ],
+};
 
 /** This wheel lacks a package that titles need. */
 export const dsh015 = {

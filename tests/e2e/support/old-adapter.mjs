@@ -1,4 +1,5 @@
-// The published dsh-llm-agent-virtualization, unmodified, as a plugin of real DSH. scripts/pins/bridge.sh fetches it.
+// The published dsh-llm-agent-virtualization, unmodified, as a plugin of DSH 0.1.0, the last that loads it.
+// scripts/pins/bridge.sh fetches it.
 import { cpSync, existsSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { root, write } from "./home.mjs";
@@ -14,7 +15,7 @@ export function oldAdapterRows(home, config = home.config.agents) {
     cpSync(join(root, ".tools/old-adapter/package"), plugin, { recursive: true });
     // Its peers are DSH's own copies.
     symlinkSync(
-      join(root, ".tools/dsh/node_modules/.pnpm/node_modules/@deepseek-ai"),
+      join(root, ".tools/dsh-0.1.0/node_modules/.pnpm/node_modules/@deepseek-ai"),
       join(modules, "@deepseek-ai"),
     );
     // It imports this one function, to see which of its default models are installed.

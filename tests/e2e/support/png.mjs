@@ -8,15 +8,22 @@ function chunk(type, data) {
   return Buffer.concat([uint32(data.length), body, uint32(crc32(body))]);
 }
 
-/** A square PNG of noise, which takes three bytes a pixel. */
-export function png(side = 8) {
-  const rows = Array.from({ length: side }, () =>
-    Buffer.concat([Buffer.of(0), randomBytes(side * 3)]),
+/** A PNG of noise, which takes three bytes a pixel and compresses badly. */
+export function png(width = 8, height = width) {
+  const rows = Array.from({ length: height }, () =>
+    Buffer.concat([Buffer.of(0), randomBytes(width * 3)]),
   );
-  return Buffer.concat([
+  return encode(width, height, deflateSync(Buffer.concat(rows), { level: 0 }));
+}
+
+/** A black PNG, which takes next to no bytes however large it is. */
+export const blackPng = (width, height) =>
+  encode(width, height, deflateSync(Buffer.alloc((width * 3 + 1) * height)));
+
+const encode = (width, height, pixels) =>
+  Buffer.concat([
     Buffer.from("89504e470d0a1a0a", "hex"),
-    chunk("IHDR", Buffer.concat([uint32(side), uint32(side), Buffer.of(8, 2, 0, 0, 0)])),
-    chunk("IDAT", deflateSync(Buffer.concat(rows), { level: 0 })),
+    chunk("IHDR", Buffer.concat([uint32(width), uint32(height), Buffer.of(8, 2, 0, 0, 0)])),
+    chunk("IDAT", pixels),
     chunk("IEND", Buffer.alloc(0)),
   ]);
-}
