@@ -1,7 +1,7 @@
 //! One running CLI: its pipes, its last words and its end.
 
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::BTreeMap,
     ffi::OsString,
     io,
     path::PathBuf,
@@ -21,7 +21,7 @@ use tokio::{
 };
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{LineError, Lines, Program, mailbox, tree};
+use super::{LineError, Lines, Program, mailbox, stderr::Tail, tree};
 use crate::seam::{Code, Failure, json::Frame};
 
 /// CLIs echo what they are sent, and 20 images of 3.5 MiB are 98 MB of base64.
@@ -48,7 +48,7 @@ pub struct Launch {
 pub struct Process {
     input: Input,
     output: Lines<ChildStdout>,
-    stderr: Arc<Mutex<VecDeque<u8>>>,
+    stderr: Arc<Mutex<Tail>>,
     exit: watch::Receiver<Option<ExitStatus>>,
     _end: DropGuard,
 }
@@ -137,14 +137,11 @@ impl Launch {
 
         let (lines, queue) = mailbox::new(MAX_UNREAD_INPUT_BYTES);
         let (exited, exit) = watch::channel(None);
-        let (stderr, end) = (Arc::default(), CancellationToken::new());
+        let stderr = Arc::new(Mutex::new(Tail::new(self.max_stderr_bytes, &self.env)));
+        let end = CancellationToken::new();
         // An exiting daemon waits until its last input, an interrupt, is delivered, but not for a CLI that is slow to exit.
         let writer = super::CLEANUP.spawn(write_input(stdin, queue, end.clone()));
-        let tail = tokio::spawn(keep_tail(
-            stderr_pipe,
-            Arc::clone(&stderr),
-            self.max_stderr_bytes,
-        ));
+        let tail = tokio::spawn(keep_tail(stderr_pipe, Arc::clone(&stderr)));
         let (dropped, grace) = (end.clone(), self.grace);
         tokio::spawn(async move {
             let overdue = async {
@@ -259,9 +256,9 @@ impl Process {
         )
     }
 
-    /// The end of what it wrote to stderr.
+    /// The end of what it wrote to stderr, less its secrets.
     pub fn stderr(&self) -> String {
-        String::from_utf8_lossy(self.stderr.lock().make_contiguous()).into_owned()
+        self.stderr.lock().text()
     }
 
     /// Adds the end of stderr to a failure. Once a CLI has seen a conversation, its stderr may quote it, so this is for
@@ -315,12 +312,9 @@ async fn write_input(
     }
 }
 
-async fn keep_tail(mut pipe: impl AsyncRead + Unpin, tail: Arc<Mutex<VecDeque<u8>>>, limit: usize) {
+async fn keep_tail(mut pipe: impl AsyncRead + Unpin, tail: Arc<Mutex<Tail>>) {
     let mut buffer = vec![0; 4096];
     while let Ok(count @ 1..) = pipe.read(&mut buffer).await {
-        let mut tail = tail.lock();
-        tail.extend(&buffer[..count]);
-        let excess = tail.len().saturating_sub(limit);
-        tail.drain(..excess);
+        tail.lock().push(&buffer[..count]);
     }
 }

@@ -11,6 +11,7 @@ pub mod private;
 mod scratch;
 mod shared;
 mod spares;
+mod stderr;
 #[cfg(unix)]
 pub mod supervisor;
 #[cfg_attr(unix, path = "tree_unix.rs")]

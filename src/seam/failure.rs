@@ -1,11 +1,10 @@
 //! Failures, in the codes that DSH routes on.
 
-use std::{sync::LazyLock, time::Duration};
+use std::time::Duration;
 
-use regex_lite::Regex;
 use serde::Serialize;
 
-use super::Report;
+use super::{Report, redact::redact};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
@@ -153,20 +152,14 @@ impl Failure {
         self
     }
 
-    /// Another program's words, fit for a message: one short line with no terminal escapes and no API keys.
+    /// Another program's words, fit for a message: one short line with no terminal escapes and no secrets.
     pub fn quote(text: &str) -> String {
         const MAX_CHARS: usize = 800;
-        static ESCAPE: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"\x1b\[[0-9;?]*[A-Za-z]").expect("a valid pattern"));
-        static KEY: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r#"(?i)\b(sk-|bearer\s+|(?:api[_-]?key|token|password|secret)"?\s*[=:]\s*"?)[\w.~+/=*-]{8,}"#)
-                .expect("a valid pattern")
-        });
-        let start: String = text.chars().take(MAX_CHARS).collect();
-        let line = ESCAPE
-            .replace_all(&start, "")
-            .replace(char::is_control, " ");
-        KEY.replace_all(line.trim(), "${1}[hidden]").into_owned()
+        /// Far enough past the cut to hold the whole of a secret that the cut goes through.
+        const READ_BYTES: usize = 8192;
+        let redacted = redact(&text[..text.floor_char_boundary(READ_BYTES)]);
+        let start: String = redacted.trim().chars().take(MAX_CHARS).collect();
+        start.replace(char::is_control, " ")
     }
 }
 

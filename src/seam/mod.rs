@@ -8,6 +8,7 @@ mod failure;
 pub mod json;
 mod message;
 mod model;
+pub mod redact;
 mod report;
 mod request;
 mod stop;

@@ -6,7 +6,10 @@ use regex_lite::Regex;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::commands::terminal::{BOLD, GREEN, RED, YELLOW, printable, say};
+use crate::{
+    commands::terminal::{BOLD, GREEN, RED, YELLOW, printable, say},
+    seam::redact::redact,
+};
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -79,18 +82,20 @@ impl Section {
         self.findings.is_empty()
     }
 
-    /// Takes out what tells who the user is. Failures have had their keys taken out already.
+    /// Takes out what tells who the user is, and secrets, whichever way they came in.
     pub fn anonymize(&mut self, home: Option<&Path>) {
         let home = home
             .filter(|home| home.parent().is_some())
             .map(Path::to_string_lossy);
-        let account = Regex::new(r#"[^\s/@`'"(<]+@[A-Za-z][\w-]*(\.[\w-]+)+|//[^\s/@]+@"#)
-            .expect("a valid pattern");
+        let account =
+            Regex::new(r#"[^\s/@`'"(<\]]+@[A-Za-z][\w-]*(\.[\w-]+)+"#).expect("a valid pattern");
         let hide = |text: &mut String| {
             let without_home = home
                 .as_ref()
                 .map_or(text.clone(), |home| text.replace(&**home, "~"));
-            *text = account.replace_all(&without_home, "[hidden]").into_owned();
+            *text = account
+                .replace_all(&redact(&without_home), "[hidden]")
+                .into_owned();
         };
         self.facts
             .values_mut()
@@ -175,7 +180,7 @@ mod tests {
             )
             .fix("npm i @a/b@1.2 /home/ann");
         section.anonymize(Some(Path::new("/home/ann")));
-        let finding = json!({"level": "problem", "text": "[hidden] is blocked at http:[hidden]10.0.0.1", "fix": "npm i @a/b@1.2 ~"});
+        let finding = json!({"level": "problem", "text": "[hidden] is blocked at http://[hidden]@10.0.0.1", "fix": "npm i @a/b@1.2 ~"});
         assert_eq!(
             json!(section),
             json!({"id": "cli", "title": "CLI", "searched": ["~/bin"], "findings": [finding]})
