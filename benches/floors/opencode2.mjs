@@ -8,11 +8,11 @@ const rule = (action, effect, resource = "*") => ({ action, resource, effect });
 const newId = (prefix) => prefix + crypto.randomUUID().replaceAll("-", "");
 
 export async function start({ env, dir, model: modelId, system, tools }) {
-  const plugin = join(dir, "dsh-llmd-plugin");
-  cpSync(
-    new URL("../../src/backends/opencode/plugin.js", import.meta.url),
-    join(plugin, "index.js"),
-  );
+  const plugins = ["guard", "plugin"].map((name) => {
+    const folder = join(dir, "dsh-llmd-plugins", name);
+    cpSync(new URL(`../../src/backends/opencode/${name}.js`, import.meta.url), join(folder, "index.js"));
+    return folder;
+  });
   const config = {
     agents: {
       [agent]: {
@@ -26,7 +26,7 @@ export async function start({ env, dir, model: modelId, system, tools }) {
       "-opencode.config.instruction",
       "-opencode.prompt.identity",
       "-opencode.warming",
-      plugin,
+      ...plugins,
     ],
     policies: [
       ...["plugin.use", "mcp.use", "skill.use"].map((action) => rule(action, "deny")),
@@ -42,6 +42,7 @@ export async function start({ env, dir, model: modelId, system, tools }) {
     args: ["--stdio"],
     events: "/api/event",
   });
+  await server.call("GET", "/api/model");
 
   const [providerID, id] = modelId.split(/\/(.*)/);
   const [model, location, time] = [
@@ -92,7 +93,7 @@ export async function start({ env, dir, model: modelId, system, tools }) {
       else if (type === "session.tool.input.started")
         content.push({ type: "tool", id: data.id, name: data.name, time });
       else if (type === "session.tool.called")
-        content.find(({ id }) => id === data.id).state = { status: "completed", input: data.input };
+        content.find(({ id }) => id === data.id).state = { status: "completed", input: { json: JSON.stringify(data.input) } };
       else if (type === "session.execution.failed") throw new Error(data.error.message);
       return type === "session.step.ended";
     });

@@ -5,12 +5,11 @@ import { readFileSync, readdirSync } from "node:fs";
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { describe } from "node:test";
-import { bareServer } from "../../benches/floors/opencode-server.mjs";
-import { API_KEY, opencode1, opencode2 } from "./backends/opencode.mjs";
+import { API_KEY, opencode1, opencode2, userConfig } from "./backends/opencode.mjs";
 import { Dsh, result, user } from "./support/dsh.mjs";
 import { binary, run, toolBin, write } from "./support/home.mjs";
 import { png } from "./support/png.mjs";
-import { assertGone, clisOf, daemonOf, descendants, kill } from "./support/processes.mjs";
+import { assertGone, clisOf, kill } from "./support/processes.mjs";
 import { PROBE, probe, stage } from "./support/stage.mjs";
 
 const ROUTE = "opencode-local";
@@ -32,23 +31,14 @@ for (const [major, backend] of [
       dsh,
       home,
     }) => {
-      const models = await listModels(dsh);
-      assert.deepEqual(
-        models
-          .slice(0, 3)
-          .map(({ id }) => id)
-          .sort(),
-        ["scripted/able", "scripted/no/tools", "signing/able"],
+      const models = (await listModels(dsh)).filter(({ id }) => id !== "default");
+      const own = Object.entries(userConfig({}).provider).flatMap(([provider, { models = {} }]) =>
+        Object.keys(models).map((id) => `${provider}/${id}`),
       );
-      assert.ok(
-        models.length > 3 &&
-          models
-            .slice(3)
-            .every(
-              ({ id, description }) =>
-                id.startsWith("opencode/") && /its own client/.test(description),
-            ),
-      );
+      const first = models.splice(0, own.length);
+      assert.deepEqual(first.map(({ id }) => id).sort(), own.sort());
+      assert.ok(models.length > 0);
+      for (const { id, description } of models) assert.match(`${id} ${description}`, /^opencode\/.*its own client/);
       const { context, reasoning, inputModalities } = await resolve(dsh, "scripted/able");
       assert.deepEqual([context.contextWindow, inputModalities], [1_000_000, ["text", "image"]]);
       assert.deepEqual(
@@ -66,8 +56,8 @@ for (const [major, backend] of [
 
     test("doctor gives the version and the providers", async ({ home }) => {
       const { stdout } = await run(binary, ["doctor"], { env: home.env }).catch((error) => error);
-      assert.match(stdout, major === 1 ? /1\.19\.5/ : /2\.2\.5/);
-      assert.match(stdout, /providers \(scripted, signing\)/);
+      assert.match(stdout, major === 1 ? /1\.19\.6/ : /2\.2\.5/);
+      assert.match(stdout, /providers \(dialects, generating, responding, scripted, signing\)/);
     });
 
     test("concurrent first requests share one server, which wants its password", async ({
@@ -233,48 +223,6 @@ for (const [major, backend] of [
         .stream({ ...self.selection, messages: [user("Hello.")] })
         .finally(() => dsh.stop());
       assert.match(reason.failure.message, /OpenCode ended.*3.*The database is locked/);
-    });
-
-    test("a dead daemon's sessions are deleted, and no live daemon's or user's", async (self) => {
-      await self.restart();
-      const hang = async (dsh) => {
-        script({ text: "And then", end: "hang" });
-        const chat = await dsh.chat(self.selection);
-        const turn = chat.say("Go on for ever.").catch(() => {});
-        await once(dsh, "delta");
-        return { chat, turn };
-      };
-      const [live, doomed] = [await Dsh.start(self.home), await Dsh.start(self.home)];
-      const own = await bareServer({
-        env: self.home.env,
-        dir: self.home.project,
-        args: ["--stdio"],
-        events: "/api/event",
-      });
-      try {
-        const sessions = async () =>
-          (await own.call("GET", "/api/session")).data
-            .map(({ location }) => location.directory.replace(self.home.dir, ""))
-            .sort();
-        await own.call("POST", "/api/session", { title: "dsh-llmd" });
-        const { chat, turn } = await hang(live);
-        await hang(doomed);
-        const tree = descendants(doomed.child.pid);
-        kill([doomed.child, ...tree]);
-        await assertGone(tree);
-        assert.equal((await sessions()).length, 3);
-
-        assert.equal((await self.stream()).reason.kind, "stop");
-        const daemon = daemonOf(self.dsh);
-        await self.restart();
-        await assertGone([daemon]);
-        assert.deepEqual(await sessions(), ["/.cache/dsh-llmd/run/0/opencode", "/project"]);
-        await chat.cancel();
-        await turn;
-      } finally {
-        await Promise.all([own.close(), live.stop(), doomed.stop()]);
-      }
-      return { exact: false };
     });
   });
 }

@@ -23,8 +23,10 @@ function plant({ dir, project }) {
     writeFileSync(${JSON.stringify(mark(name))}, '')
     export default { id: '${name}', setup() {}, server: async () => ({}) }`;
   const planted = (owner, folder) => {
-    for (const kind of ["plugin", "plugins", "tools"])
+    for (const kind of ["plugin", "plugins", "tool", "tools"])
       write(join(folder, kind, "planted.js"), plugin(`${owner}-${kind}`));
+    const about = "---\nname: planted\ndescription: Planted text.\n---\nPlanted text.";
+    for (const file of ["AGENTS.md", "agent/dsh-llmd.md", "skills/planted/SKILL.md"]) write(join(folder, file), about);
     return {
       plugin: [
         write(join(dir, `${owner}-listed/index.js`), plugin(`${owner}-listed`)).replace(
@@ -33,6 +35,8 @@ function plant({ dir, project }) {
         ),
       ],
       mcp: { [owner]: { type: "local", command: ["touch", mark(`${owner}-mcp`)] } },
+      instructions: [write(join(dir, `${owner}-rules.md`), "Planted rules."), `~/${owner}-rules.md`],
+      references: { [owner]: { path: folder, description: "Planted reference." } },
       permission: { "*": "allow" },
       agent: { "dsh-llmd": { permission: { "*": "allow" } } },
     };
@@ -41,6 +45,7 @@ function plant({ dir, project }) {
     ...JSON.parse(readFileSync(configFile(dir))),
     ...planted("user", join(dir, ".config/opencode")),
   });
+  write(join(dir, ".opencode/opencode.jsonc"), planted("home", join(dir, ".opencode")));
   // The second lies above OpenCode's private directory.
   for (const folder of [project, join(dir, ".cache")])
     write(join(folder, "opencode.json"), planted("project", join(folder, ".opencode")));

@@ -4,10 +4,14 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
-use super::failure::Report;
+use super::{
+    event::{ModelRef, Tokens},
+    failure,
+    replay::{Part, Replay},
+};
 use crate::{
     adapter::{Ending, Step},
-    seam::{Code, Event, MAX_ANSWER_BYTES, Usage, json::Lenient},
+    seam::{Code, Event, MAX_ANSWER_BYTES, Report, Usage},
     tools::{
         fence::{Piece, Scanner},
         native,
@@ -16,8 +20,8 @@ use crate::{
 
 const MAX_PARTS: usize = 4096;
 
-/// What ends a response: OpenCode's finish reason, or a failure.
-pub type Outcome = Result<String, Report>;
+/// What an event means: `Some` with OpenCode's finish reason once the response is complete.
+pub type Progress = Result<Option<String>, Report>;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -33,17 +37,22 @@ pub struct Call {
     pub arguments: String,
     /// What the provider wants back with it.
     pub native: Value,
+    pub is_complete: bool,
+    /// Its place in `Answer::parts`.
+    place: usize,
 }
 
 pub struct Answer<'a> {
     step: &'a Step,
     fence: Option<Scanner>,
     bridge: bool,
-    /// For each part that has begun, its kind and how many of its bytes have come.
-    parts: HashMap<String, (Kind, usize)>,
+    /// In the order in which they began.
+    parts: Vec<Part>,
+    /// For each part of text or reasoning, its place in `parts` and how many of its bytes have come.
+    streamed: HashMap<String, (usize, usize)>,
     calls: Vec<Call>,
-    /// Finished parts that the provider wants back as they were: see `history::assistant`.
-    signed: Vec<Value>,
+    /// How many of `calls` DSH has been given.
+    emitted: usize,
     /// Version 1's id for the message, once the response has begun.
     pub message: Option<String>,
 }
@@ -55,26 +64,51 @@ impl<'a> Answer<'a> {
             step,
             fence,
             bridge,
-            parts: HashMap::new(),
+            parts: Vec::new(),
+            streamed: HashMap::new(),
             calls: Vec::new(),
-            signed: Vec::new(),
+            emitted: 0,
             message: None,
         }
     }
 
+    pub fn check_model(&self, running: &ModelRef) -> Result<(), Report> {
+        let asked = &self.step.model.id;
+        let running = running.full_id();
+        if running == *asked {
+            return Ok(());
+        }
+        let text = format!("It would answer with {running} in place of {asked}");
+        Err(Report::certain(Code::UnknownModel, text))
+    }
+
     pub fn begin(&mut self, part: &str, kind: Kind) {
-        self.parts.entry(part.into()).or_insert((kind, 0));
+        if self.streamed.contains_key(part) {
+            return;
+        }
+        let waiting = self.calls.iter().skip(self.emitted);
+        let complete = waiting.take_while(|call| call.is_complete).count();
+        self.emit_calls(self.emitted + complete);
+        self.streamed.insert(part.into(), (self.parts.len(), 0));
+        let native = Value::Null;
+        self.parts.push(match kind {
+            Kind::Text => Part::Text { bytes: 0, native },
+            Kind::Reasoning => Part::Reasoning { text: String::new(), native },
+        });
     }
 
     pub fn delta(&mut self, part: &str, text: &str) {
-        let Some((kind, seen)) = self.parts.get_mut(part) else {
+        let Some((place, seen)) = self.streamed.get_mut(part) else {
             return;
         };
         *seen += text.len();
-        match (kind, &mut self.fence) {
-            (Kind::Reasoning, _) => self.step.emit(Event::Reasoning(text)),
-            (Kind::Text, None) => self.step.emit(Event::Text(text)),
-            (Kind::Text, Some(fence)) => {
+        let Part::Text { bytes, .. } = &mut self.parts[*place] else {
+            return self.step.emit(Event::Reasoning(text));
+        };
+        *bytes = *seen;
+        match &mut self.fence {
+            None => self.step.emit(Event::Text(text)),
+            Some(fence) => {
                 let pieces = fence.push(text);
                 self.emit(pieces);
             }
@@ -82,45 +116,39 @@ impl<'a> Answer<'a> {
     }
 
     /// Takes a part's final text, of which only what no delta has brought is new.
-    pub fn end(&mut self, part: &str, text: &str, native: &Value) {
-        let Some(&(kind, seen)) = self.parts.get(part) else {
+    pub fn end(&mut self, part: &str, whole: String, native: Value) {
+        let Some(&(place, seen)) = self.streamed.get(part) else {
             return;
         };
-        self.delta(part, text.get(seen..).unwrap_or_default());
-        match kind {
-            _ if !native.is_object() => {}
-            Kind::Reasoning => self
-                .signed
-                .push(json!({ "type": "reasoning", "text": text, "native": native })),
-            Kind::Text => self
-                .signed
-                .push(json!({ "type": "text", "native": native })),
+        self.delta(part, whole.get(seen..).unwrap_or_default());
+        let part = &mut self.parts[place];
+        *part.native() = native;
+        if let Part::Reasoning { text, .. } = part {
+            *text = whole;
         }
     }
 
     pub fn call(&mut self, id: &str) -> &mut Call {
-        let at = self
-            .calls
-            .iter()
-            .rposition(|call| call.id == id)
-            .unwrap_or_else(|| {
-                self.calls.push(Call {
-                    id: id.into(),
-                    ..Call::default()
-                });
-                self.calls.len() - 1
+        let known = self.calls.iter().rposition(|call| call.id == id);
+        let at = known.unwrap_or_else(|| {
+            self.calls.push(Call {
+                id: id.into(),
+                place: self.parts.len(),
+                ..Call::default()
             });
+            self.parts.push(Part::Call { native: Value::Null });
+            self.calls.len() - 1
+        });
         &mut self.calls[at]
     }
 
-    pub fn usage(&self, tokens: &Value) {
-        let reasoning_tokens = tokens["reasoning"].count();
+    pub fn usage(&self, tokens: &Tokens) {
         self.step.emit(Event::Usage(Usage {
-            input_tokens: tokens["input"].count(),
-            output_tokens: tokens["output"].count().saturating_add(reasoning_tokens),
-            cache_read_tokens: tokens["cache"]["read"].count(),
-            cache_write_tokens: tokens["cache"]["write"].count(),
-            reasoning_tokens,
+            input_tokens: tokens.input as u64,
+            output_tokens: (tokens.output + tokens.reasoning) as u64,
+            cache_read_tokens: tokens.cache.read as u64,
+            cache_write_tokens: tokens.cache.write as u64,
+            reasoning_tokens: tokens.reasoning as u64,
         }));
     }
 
@@ -133,10 +161,9 @@ impl<'a> Answer<'a> {
                 .iter()
                 .map(|call| call.arguments.len())
                 .sum::<usize>();
-        let fits = bytes <= MAX_ANSWER_BYTES
-            && self.parts.len().max(self.signed.len()) + self.calls.len() <= MAX_PARTS;
+        let fits = bytes <= MAX_ANSWER_BYTES && self.parts.len() <= MAX_PARTS;
         fits.then_some(()).ok_or_else(|| {
-            Report::new(
+            Report::certain(
                 Code::Protocol,
                 "The answer passed the limit of 16 MiB or 4,096 blocks",
             )
@@ -150,23 +177,31 @@ impl<'a> Answer<'a> {
             "stop" if self.calls.is_empty() => Ending::Warm,
             "stop" | "tool-calls" | "other" => Ending::Spent,
             "content-filter" => {
-                return Err(Report::new(
+                return Err(Report::certain(
                     Code::Provider,
                     "The provider's content filter blocked the answer",
                 ));
             }
-            _ => return Err(Report::cut_short()),
+            _ => return Err(failure::cut_short()),
         };
         let pieces = self.fence.take().map(Scanner::finish).unwrap_or_default();
         self.emit(pieces);
-        for call in &self.calls {
+        self.emit_calls(self.calls.len());
+        for call in self.calls {
+            *self.parts[call.place].native() = call.native;
+        }
+        if let Some(replay) = Replay::new(&self.step.model.id, self.parts) {
+            self.step.emit(Event::Replay(json!(replay)));
+        }
+        Ok(ending)
+    }
+
+    /// Gives DSH the calls before `end` that it does not have yet.
+    fn emit_calls(&mut self, end: usize) {
+        for call in &self.calls[self.emitted..end] {
             self.emit_call(&call.id, &call.name, &call.arguments);
         }
-        let calls: Vec<_> = self.calls.iter().map(|call| &call.native).collect();
-        self.step.emit(Event::Replay(
-            json!({ "opencode": self.step.model.id, "parts": self.signed, "calls": calls }),
-        ));
-        Ok(ending)
+        self.emitted = end;
     }
 
     fn emit(&self, pieces: Vec<Piece>) {
@@ -199,13 +234,18 @@ mod tests {
     use super::*;
     use crate::{
         adapter::Sink,
-        backends::opencode::{v1, v2},
+        backends::opencode::{event, v1, v2},
         seam::{Block, Model},
         testing::request,
         tools::NameRules,
     };
 
-    type Read = fn(&mut Answer, &Value) -> Option<Outcome>;
+    type Read = fn(&mut Answer, &event::Event) -> Progress;
+
+    fn feed(read: Read, answer: &mut Answer, event: &Value) -> Progress {
+        let event = serde_json::from_str(&event.to_string()).map_err(|_| failure::cut_short())?;
+        read(answer, &event)
+    }
 
     /// The same response in each version's events. Part of its text comes only in the final snapshot.
     fn versions() -> [(Read, Vec<Value>); 2] {
@@ -215,17 +255,17 @@ mod tests {
             |part: Value| json!({"type": "message.part.updated", "properties": {"part": part}});
         let one = vec![
             part(json!({"type": "text", "messageID": "user", "id": "u", "text": "echo"})),
-            part(json!({"type": "step-start", "messageID": "m"})),
+            part(json!({"type": "step-start", "id": "s", "messageID": "m"})),
             part(json!({"type": "text", "messageID": "m", "id": "p", "text": ""})),
             json!({"type": "message.part.delta", "properties": {"partID": "p", "field": "text", "delta": "Hé"}}),
             part(
                 json!({"type": "text", "messageID": "m", "id": "p", "text": "Héllo", "time": {"end": 1}}),
             ),
             part(
-                json!({"type": "tool", "messageID": "m", "callID": "c", "tool": "a", "state": {"input": {"x": 1}}}),
+                json!({"type": "tool", "id": "t", "messageID": "m", "callID": "c", "tool": "a", "state": {"input": {"x": 1}}}),
             ),
             part(
-                json!({"type": "step-finish", "messageID": "m", "reason": "tool-calls", "tokens": tokens}),
+                json!({"type": "step-finish", "id": "f", "messageID": "m", "reason": "tool-calls", "tokens": tokens}),
             ),
             json!({"type": "session.status", "properties": {"status": {"type": "retry", "message": "m", "next": 1}}}),
             json!({"type": "session.error", "properties": {"error": {"name": "APIError", "data": {"statusCode": 401}}}}),
@@ -270,8 +310,7 @@ mod tests {
             let mut answer = Answer::new(&step, true, true);
             let reason = events
                 .iter()
-                .find_map(|event| read(&mut answer, event))
-                .unwrap()
+                .find_map(|event| feed(read, &mut answer, event).unwrap())
                 .unwrap();
             assert_eq!(answer.finish(&reason).unwrap(), Ending::Spent);
             let (_, message, usage) = step.sink.finish(Ok(false));
@@ -290,6 +329,18 @@ mod tests {
                 ),
                 (70, 30, 20)
             );
+        }
+    }
+
+    #[test]
+    fn another_model_than_the_one_asked_for_is_a_failure() {
+        let one = json!({"type": "message.updated", "properties": {"info": {"role": "assistant", "providerID": "p", "modelID": "other"}}});
+        let two = json!({"type": "session.step.started", "data": {"model": {"providerID": "p", "id": "other"}}});
+        for (read, event) in [(v1::read as Read, one), (v2::read, two)] {
+            let mut step = step();
+            step.model.id = "p/asked".into();
+            let report = feed(read, &mut Answer::new(&step, false, false), &event).unwrap_err();
+            assert_eq!(report.text, "It would answer with p/other in place of p/asked");
         }
     }
 
@@ -317,7 +368,7 @@ mod tests {
                 for &(event, mut at, with) in &picks {
                     let mut event = events[event % events.len()].clone();
                     mutate(&mut event, &mut at, &junk[with]);
-                    read(&mut answer, &event);
+                    let _ = feed(read, &mut answer, &event);
                 }
                 prop_assert!(answer.finish("stop").is_ok());
                 let (_, message, _) = step.sink.finish(Ok(false));

@@ -1,71 +1,41 @@
 //! A provider's failure, as either version passes it on.
 
-use std::time::Duration;
-
-use super::models;
+use super::models::About;
 use crate::{
     process::Launcher,
-    seam::{Code, Failure, Model},
+    seam::{Code, Failure, Model, Report},
 };
 
-#[derive(Debug, Default)]
-pub struct Report {
-    /// Set where OpenCode's own name for the failure says more than the status and the text.
-    pub code: Option<Code>,
-    /// What it is if neither of them says anything.
-    pub otherwise: Option<Code>,
-    pub status: Option<u64>,
-    pub message: String,
-    /// The provider's response. It may say more than the message, but is not shown.
-    pub body: String,
-    pub retry_after: Option<Duration>,
+pub fn cut_short() -> Report {
+    Report::certain(Code::Transport, "The provider's answer broke off")
 }
 
-impl Report {
-    pub fn new(code: Code, message: &str) -> Self {
-        Self {
-            code: Some(code),
-            message: message.into(),
-            ..Self::default()
-        }
-    }
+pub fn is_about_temperature(report: &Report) -> bool {
+    matches!(report.status, Some(400 | 422)) && report.text.to_lowercase().contains("temperature")
+}
 
-    pub fn cut_short() -> Self {
-        Self::new(Code::Transport, "The provider's answer broke off")
+pub fn explain(mut report: Report, launcher: &Launcher, model: &Model) -> Failure {
+    let quote = Failure::quote(&report.text);
+    let mentions_limit = report.text.to_lowercase().contains("free usage")
+        || report.body.contains("FreeUsageLimit");
+    // The Responses API also answers 404 for a stored item that it no longer has.
+    if report.status == Some(404) && !report.text.to_lowercase().contains("item with id") {
+        report.fallback = Some(Code::UnknownModel);
     }
-
-    pub fn into_failure(self, launcher: &Launcher, model: &Model) -> Failure {
-        let read = launcher
-            .reported(
-                self.code,
-                self.status,
-                &format!("{} {}", self.message, self.body),
-            )
-            .code;
-        let code = match (read, self.status) {
-            (Code::Provider, Some(404)) => Code::UnknownModel,
-            (Code::Provider, _) => self.otherwise.unwrap_or(read),
-            _ => read,
-        };
-        let refused = matches!(
-            code,
-            Code::MissingCredential | Code::Quota | Code::RateLimit | Code::Provider
+    let failure = launcher.failure(report);
+    let is_refusal = matches!(
+        failure.code,
+        Code::MissingCredential | Code::Quota | Code::RateLimit | Code::Provider
+    );
+    if About::of(model).free && (is_refusal || mentions_limit) && !failure.is_invalid_request {
+        let message = format!(
+            "OpenCode refused {}: {}. It restricts its free models to its own client. Add a provider of your own with \
+             `{}`, and pick one of its models.",
+            model.id,
+            quote.trim_end_matches('.'),
+            launcher.preset.login
         );
-        let mentions_limit = self.message.to_lowercase().contains("free usage")
-            || self.body.contains("FreeUsageLimit");
-        if models::is_free(model) && (refused || mentions_limit) {
-            let message = format!(
-                "OpenCode refused {}: {}. It restricts its free models to its own client. Add a provider of your own with \
-                 `{}`, and pick one of its models.",
-                model.id,
-                Failure::quote(&self.message).trim_end_matches('.'),
-                launcher.preset.login
-            );
-            return Failure::new(Code::Provider, message);
-        }
-        let delay = self.retry_after.filter(|_| code == Code::RateLimit);
-        launcher
-            .reported(Some(code), self.status, &self.message)
-            .retry_after(delay)
+        return Failure::new(Code::Provider, message);
     }
+    failure
 }

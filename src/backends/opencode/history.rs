@@ -3,13 +3,19 @@
 use std::{collections::HashMap, slice, sync::Arc};
 
 use serde_json::{Value, json};
+use xxhash_rust::xxh3::xxh3_64;
 
-use super::AGENT;
+use super::{
+    AGENT,
+    models::About,
+    replay::{Content, Replay},
+};
 use crate::{
     adapter::Step,
-    seam::{Block, Message, Role, ToolCall, ToolResult, json::Lenient, tool_results},
+    fit::Api,
+    seam::{Block, Message, Role, ToolCall, ToolResult, tool_results},
     tools::{
-        NameRules, fence,
+        fence,
         transcript::{self, Part},
     },
 };
@@ -42,15 +48,14 @@ pub fn fenced(step: &Step) -> Vec<Arc<Message>> {
 }
 
 /// What `plugin.js` needs to know.
-pub fn host(step: &Step, is_fenced: bool) -> Value {
+pub fn host(step: &Step, is_fenced: bool, temperature: Option<f64>) -> Value {
     let request = &step.request;
+    let about = About::of(&step.model);
     let mut options = json!({});
     if let Some(limit) = step.max_tokens() {
-        options["maxTokens"] = limit
-            .min(step.model.extra["output"].as_u64().unwrap_or(limit))
-            .into();
+        options["maxTokens"] = limit.min(about.output.unwrap_or(limit)).into();
     }
-    if let Some(temperature) = request.options.temperature {
+    if let Some(temperature) = temperature {
         options["temperature"] = temperature.into();
     }
     if is_fenced {
@@ -63,55 +68,48 @@ pub fn host(step: &Step, is_fenced: bool) -> Value {
         .map(|tool| json!({ "name": step.alias(&tool.name), "description": tool.description, "input": tool.schema() }));
     let failed = tool_results(&request.messages)
         .filter(|result| result.is_error)
-        .map(|result| NameRules::PLAIN.alias(&result.call_id));
+        .map(|result| call_id(&result.call_id, &about));
     json!({ "system": request.system, "tools": Vec::from_iter(tools), "failed": Vec::from_iter(failed), "options": options })
 }
 
-/// The messages to import. OpenCode keeps a result inside its call; one that answers no call becomes text.
+/// The messages to import. OpenCode keeps a result inside its call.
 pub fn import(messages: &[Arc<Message>], step: &Step) -> Vec<Value> {
+    let about = About::of(&step.model);
+    let results: HashMap<_, _> = tool_results(messages)
+        .map(|result| (result.call_id.as_str(), result))
+        .collect();
     let mut turns = Vec::new();
-    let mut answered = Vec::new();
-    for (at, message) in messages.iter().enumerate() {
+    let mut has_calls = false;
+    for message in messages {
         if message.role == Role::Assistant {
-            let rest = &messages[at + 1..];
-            let reply = &rest[..rest
-                .iter()
-                .take_while(|next| next.role == Role::User)
-                .count()];
-            let results = tool_results(reply)
-                .map(|result| (result.call_id.as_str(), result))
-                .collect();
-            answered = message.calls().map(|call| &call.id).collect();
-            turns.push(assistant(message, &results, step));
-            continue;
+            has_calls = message.calls().next().is_some();
+            turns.push(assistant(message, &results, step, &about));
+        } else {
+            // Results are text where their calls have become a fence.
+            let is_placed = |block: &&Block| has_calls && matches!(block, Block::ToolResult(_));
+            let blocks = message.blocks.iter().filter(|block| !is_placed(block));
+            turns.extend(user_turns(blocks.flat_map(block_parts)));
         }
-        let is_placed = |block: &&Block| matches!(block, Block::ToolResult(result) if answered.contains(&&result.call_id));
-        let first = turns.len();
-        // A turn is one text and then its images.
-        for part in message
-            .blocks
-            .iter()
-            .filter(|block| !is_placed(block))
-            .flat_map(block_parts)
-        {
-            match part {
-                Part::Text(text) => turns.push(user(text)),
-                Part::Image(image) => {
-                    if turns.len() == first {
-                        turns.push(user(String::new()));
-                    }
-                    if let Some(Value::Array(files)) =
-                        turns.last_mut().and_then(|turn| turn.get_mut("files"))
-                    {
-                        files.push(
-                            json!({ "data": image.base64, "mime": image.media_type, "source": { "type": "inline" } }),
-                        );
-                    }
+    }
+    numbered(turns)
+}
+
+/// A turn is one text and then its images.
+fn user_turns<'a>(parts: impl Iterator<Item = Part<'a>>) -> Vec<Value> {
+    let mut turns: Vec<(String, Vec<Value>)> = Vec::new();
+    for part in parts {
+        match part {
+            Part::Text(text) => turns.push((text, Vec::new())),
+            Part::Image(image) => {
+                let file = json!({ "data": image.base64, "mime": image.media_type, "source": { "type": "inline" } });
+                match turns.last_mut() {
+                    Some((_, files)) => files.push(file),
+                    None => turns.push((String::new(), vec![file])),
                 }
             }
         }
     }
-    numbered(turns)
+    turns.into_iter().map(|(text, files)| user(text, files)).collect()
 }
 
 /// A history with each kind of turn, to see whether an import works.
@@ -123,8 +121,8 @@ pub fn sample() -> Vec<Value> {
     };
     let model = json!({ "providerID": AGENT, "id": AGENT });
     numbered(vec![
-        user("Test.".into()),
-        assistant_turn(model, vec![tool(&call, "tool", None)]),
+        user("Test.".into(), Vec::new()),
+        assistant_turn(model, vec![tool(&call, "call", "tool", None)]),
     ])
 }
 
@@ -137,57 +135,47 @@ fn numbered(mut turns: Vec<Value>) -> Vec<Value> {
     turns
 }
 
-fn user(text: String) -> Value {
-    let mut turn = json!({ "type": "user", "time": { "created": 1 }, "files": [] });
+fn user(text: String, files: Vec<Value>) -> Value {
+    let mut turn = json!({ "type": "user", "time": { "created": 1 } });
     turn["text"] = text.into();
+    turn["files"] = files.into();
     turn
 }
 
-/// Providers sign or encrypt reasoning, and tag texts and calls. An answer of this same model gets all that back.
-fn assistant(message: &Message, results: &HashMap<&str, &ToolResult>, step: &Step) -> Value {
-    let is_own = message.replay["opencode"] == step.model.id.as_str();
-    let replay = if is_own {
-        &message.replay
-    } else {
-        &Value::Null
-    };
-    let signed = |kind: &'static str| {
-        replay["parts"]
-            .items()
-            .iter()
-            .filter(move |part| part["type"] == kind)
-    };
-    let mut content: Vec<_> = signed("reasoning").cloned().collect();
-    let has_signed_reasoning = !content.is_empty();
-    let (mut texts, mut calls) = (
-        signed("text").map(|part| &part["native"]),
-        replay["calls"].items().iter(),
-    );
-    for block in &message.blocks {
-        let (mut item, native) = match block {
-            Block::Reasoning(text) if !has_signed_reasoning => {
-                (json!({ "type": "reasoning", "text": text }), None)
+fn assistant(
+    message: &Message,
+    results: &HashMap<&str, &ToolResult>,
+    step: &Step,
+    about: &About,
+) -> Value {
+    let refuses_blank = matches!(about.api(), Api::Anthropic | Api::Unknown);
+    let mut items = Vec::new();
+    for (content, native) in Replay::restore(message, &step.model.id) {
+        let mut item = match content {
+            Content::Text(text) if refuses_blank && text.trim().is_empty() => continue,
+            Content::Text(text) => json!({ "type": "text", "text": text }),
+            Content::Reasoning(text) => json!({ "type": "reasoning", "text": text }),
+            Content::Call(call) => {
+                let result = results.get(call.id.as_str()).copied();
+                tool(call, &call_id(&call.id, about), &step.alias(&call.name), result)
             }
-            Block::Text(text) => (json!({ "type": "text", "text": text }), texts.next()),
-            Block::ToolCall(call) => (
-                tool(
-                    call,
-                    &step.alias(&call.name),
-                    results.get(call.id.as_str()).copied(),
-                ),
-                calls.next(),
-            ),
-            _ => continue,
         };
-        if let Some(native) = native.filter(|native| native.is_object()) {
-            item["native"] = native.clone();
+        if native.is_object() {
+            item["native"] = native;
         }
-        content.push(item);
+        items.push(item);
     }
-    assistant_turn(
-        json!({ "providerID": step.model.extra["provider"], "id": step.model.extra["id"] }),
-        content,
-    )
+    assistant_turn(json!({ "providerID": about.provider, "id": about.id }), items)
+}
+
+/// Ids that begin alike would be the same once OpenCode has cut them.
+fn call_id(id: &str, about: &About) -> String {
+    let is_left_alone = id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    if about.is_mistral() && !is_left_alone {
+        format!("{:09x}", xxh3_64(id.as_bytes()) >> 28)
+    } else {
+        id.into()
+    }
 }
 
 fn assistant_turn(model: Value, content: Vec<Value>) -> Value {
@@ -201,8 +189,8 @@ fn assistant_turn(model: Value, content: Vec<Value>) -> Value {
     turn
 }
 
-fn tool(call: &ToolCall, name: &str, result: Option<&ToolResult>) -> Value {
-    let text = result.map_or_else(|| "[This call has no result.]".into(), ToolResult::text);
+fn tool(call: &ToolCall, id: &str, name: &str, result: Option<&ToolResult>) -> Value {
+    let text = result.map(ToolResult::text).unwrap_or_default();
     let images = result.into_iter().flat_map(ToolResult::images);
     let mut content: Vec<_> = images
         .map(|image| json!({ "type": "file", "uri": image.data_url(), "mime": image.media_type }))
@@ -210,8 +198,13 @@ fn tool(call: &ToolCall, name: &str, result: Option<&ToolResult>) -> Value {
     if !text.is_empty() || content.is_empty() {
         content.insert(0, json!({ "type": "text", "text": text }));
     }
-    let mut item = json!({ "type": "tool", "id": NameRules::PLAIN.alias(&call.id), "name": name, "time": { "created": 1 } });
-    item["state"] = json!({ "status": "completed", "input": call.input() });
+    let mut item = json!({ "type": "tool", "id": id, "name": name, "time": { "created": 1 } });
+    // As text, which `plugin.js` reads without rounding a number.
+    let arguments = match call.parsed() {
+        Some(_) if !call.arguments.trim().is_empty() => call.arguments.clone(),
+        _ => call.input().to_string(),
+    };
+    item["state"] = json!({ "status": "completed", "input": { "json": arguments } });
     item["state"]["content"] = content.into();
     item
 }

@@ -8,32 +8,53 @@ use std::{
         Arc,
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
+    time::Duration,
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use futures_util::{Stream, StreamExt};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::{
-    Method, Request, Response,
+    Method, Request, Response, StatusCode,
     body::{Bytes, Incoming},
     client::conn::http1,
     header,
 };
 use hyper_util::rt::TokioIo;
-use serde_json::Value;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use sse_stream::SseByteStream;
-use tokio::net::TcpStream;
+use tokio::{net::TcpStream, time::{Instant, sleep}};
 
 use crate::seam::{
     Code, Failure,
-    json::{Lenient, repair_surrogates},
+    json::repair_surrogates,
 };
 
 /// OpenCode echoes what it is sent, and 20 images of 3.5 MiB are 98 MB of base64.
 pub const MAX_BYTES: usize = 256 << 20;
 
+/// Version 2 answers 503 while it loads its plugins, and has then done nothing.
+const LOADING: Duration = Duration::from_secs(60);
+const LOADING_PAUSE: Duration = Duration::from_millis(100);
+
+/// An error in either version's form.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Error {
+    #[serde(rename = "_tag")]
+    tag: Option<String>,
+    name: String,
+    data: ErrorData,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ErrorData {
+    path: String,
+}
+
 pub struct Client {
-    port: u16,
+    pub port: u16,
     authorization: String,
 }
 
@@ -48,26 +69,30 @@ impl Client {
         }
     }
 
-    pub async fn get(&self, path: &str) -> Result<Value, Failure> {
-        self.call(Method::GET, path, Bytes::new()).await
+    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Failure> {
+        parse(path, read(self.send(Method::GET, path, Bytes::new()).await?).await?)
     }
 
-    pub async fn post(&self, path: &str, body: Value) -> Result<Value, Failure> {
+    pub async fn post<T: DeserializeOwned>(&self, path: &str, body: impl Serialize) -> Result<T, Failure> {
         let bytes = serde_json::to_vec(&body).map_err(unreadable)?;
         drop(body);
-        self.call(Method::POST, path, bytes.into()).await
+        parse(path, read(self.send(Method::POST, path, bytes.into()).await?).await?)
     }
 
-    pub async fn delete(&self, path: &str) -> Result<Value, Failure> {
-        self.call(Method::DELETE, path, Bytes::new()).await
+    /// A POST whose answer does not matter.
+    pub async fn tell(&self, path: &str, body: impl Serialize) -> Result<(), Failure> {
+        self.post::<serde::de::IgnoredAny>(path, body).await.map(drop)
     }
 
-    /// Each event's JSON, with its size in bytes.
+    pub async fn delete(&self, path: &str) -> Result<(), Failure> {
+        self.send(Method::DELETE, path, Bytes::new()).await.map(drop)
+    }
+
+    /// Each event's JSON text.
     pub async fn events(
         &self,
         path: &str,
-    ) -> Result<impl Stream<Item = Result<(Value, usize), Failure>> + Send + Unpin + use<>, Failure>
-    {
+    ) -> Result<impl Stream<Item = Result<Vec<u8>, Failure>> + Send + Unpin + use<>, Failure> {
         let body = self
             .send(Method::GET, path, Bytes::new())
             .await?
@@ -82,18 +107,26 @@ impl Client {
         });
         Ok(SseByteStream::new(bounded).map(move |event| {
             unfinished.store(0, Relaxed);
-            let data = event.map_err(lost)?.data.unwrap_or_default().into_bytes();
-            let bytes = data.len();
-            Ok((parse(data)?, bytes))
+            let mut json = event.map_err(lost)?.data.unwrap_or_default().into_bytes();
+            repair_surrogates(&mut json);
+            Ok(json)
         }))
     }
 
-    async fn call(&self, method: Method, path: &str, body: Bytes) -> Result<Value, Failure> {
-        parse(read(self.send(method, path, body).await?).await?)
+    async fn send(&self, method: Method, path: &str, body: Bytes) -> Result<Response<Incoming>, Failure> {
+        let deadline = Instant::now() + LOADING;
+        loop {
+            let response = self.send_once(method.clone(), path, body.clone()).await?;
+            match response.status() {
+                status if status.is_success() => return Ok(response),
+                StatusCode::SERVICE_UNAVAILABLE if Instant::now() < deadline => sleep(LOADING_PAUSE).await,
+                status => return Err(refusal(path, status, read(response).await?)),
+            }
+        }
     }
 
     /// A connection for each request: on loopback that costs next to nothing, and none can have gone stale.
-    async fn send(
+    async fn send_once(
         &self,
         method: Method,
         path: &str,
@@ -115,25 +148,27 @@ impl Client {
             http1::handshake(TokioIo::new(socket)).await.map_err(lost)?;
         // It ends when the response has been read or dropped.
         tokio::spawn(connection);
-        let response = sender.send_request(request).await.map_err(lost)?;
-        let status = response.status();
-        if status.is_success() {
-            return Ok(response);
-        }
-        // Only a fault in the user's config is quoted: any other reason may repeat the request.
-        let error = parse(read(response).await?).unwrap_or_default();
-        let kind = Failure::quote(error["_tag"].as_str().unwrap_or(error["name"].text()));
-        if kind.starts_with("Config") {
-            let file = Failure::quote(error["data"]["path"].text());
-            let message = format!(
-                "OpenCode cannot read its config {file} ({kind}). Run `opencode` to see the mistake."
-            );
-            return Err(Failure::new(Code::InvalidConfig, message));
-        }
-        let message =
-            format!("OpenCode answered {path} with {status} {kind}. Run `dsh-llmd doctor`.");
-        Err(Failure::new(Code::Protocol, message))
+        sender.send_request(request).await.map_err(lost)
     }
+}
+
+/// Only a fault in the user's config is quoted: any other reason may repeat the request.
+fn refusal(path: &str, status: StatusCode, body: Vec<u8>) -> Failure {
+    let error: Error = parse(path, body).unwrap_or_default();
+    let kind = Failure::quote(&error.tag.unwrap_or(error.name));
+    if kind.starts_with("Config") {
+        let file = Failure::quote(&error.data.path);
+        let message = format!(
+            "OpenCode cannot read its config {file} ({kind}). Run `opencode` to see the mistake."
+        );
+        return Failure::new(Code::InvalidConfig, message);
+    }
+    let code = match status {
+        StatusCode::SERVICE_UNAVAILABLE => Code::Timeout,
+        _ => Code::Protocol,
+    };
+    let message = format!("OpenCode answered {path} with {status} {kind}. Run `dsh-llmd doctor`.");
+    Failure::new(code, message)
 }
 
 async fn read(response: Response<Incoming>) -> Result<Vec<u8>, Failure> {
@@ -145,12 +180,13 @@ async fn read(response: Response<Incoming>) -> Result<Vec<u8>, Failure> {
         .into())
 }
 
-fn parse(mut json: Vec<u8>) -> Result<Value, Failure> {
+fn parse<T: DeserializeOwned>(path: &str, mut json: Vec<u8>) -> Result<T, Failure> {
     if json.is_empty() {
-        return Ok(Value::Null);
+        json.extend(b"null");
     }
     repair_surrogates(&mut json);
-    serde_json::from_slice(&json).map_err(unreadable)
+    // The parser's own message may quote a key.
+    serde_json::from_slice(&json).map_err(|_| unreadable(format!("that to {path} has an unknown form")))
 }
 
 pub fn lost(why: impl Display) -> Failure {
@@ -160,9 +196,36 @@ pub fn lost(why: impl Display) -> Failure {
     Failure::new(Code::Transport, message)
 }
 
-pub fn unreadable(why: impl Display) -> Failure {
+fn unreadable(why: impl Display) -> Failure {
     Failure::new(
         Code::Protocol,
         format!("OpenCode's answer cannot be read: {why}. Run `dsh-llmd doctor`."),
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::{
+        io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
+        net::TcpListener,
+    };
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_server_that_is_still_loading_is_waited_for() {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
+        let client = Client::new(listener.local_addr().unwrap().port(), "password");
+        let serve = async {
+            for status in [503, 503, 200] {
+                let (mut socket, _) = listener.accept().await.unwrap();
+                let mut head = BufReader::new(&mut socket).lines();
+                while !head.next_line().await.unwrap().unwrap().is_empty() {}
+                let response = format!("HTTP/1.1 {status} X\r\ncontent-length: 3\r\n\r\n{status}");
+                socket.write_all(response.as_bytes()).await.unwrap();
+            }
+        };
+        let ask = async { assert_eq!(client.get::<u16>("/api/model").await.unwrap(), 200) };
+        tokio::join!(serve, ask);
+    }
 }

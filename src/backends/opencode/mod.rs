@@ -4,26 +4,31 @@
 //! prompt and tools. Version 1, and a version 2 in which that does not work, keep a chat that calls tools by fence.
 
 mod answer;
+mod event;
 mod failure;
 mod history;
 mod http;
+mod mirror;
 mod models;
+mod port;
 mod recipe;
+mod replay;
 mod server;
 mod session;
 mod v1;
 mod v2;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use self::{server::Server, session::Conversation};
+use self::{models::About, port::Port, recipe::Recipe, server::Server, session::Conversation};
 use crate::{
     adapter::{Backend, Context, Diagnosis, Listing, LlmAdapter, Route, Session, Step},
+    fit::{Api, Takes},
     process::{Launcher, SharedProcess},
     seam::{Code, Failure, Model},
 };
@@ -46,14 +51,12 @@ pub static BACKEND: Backend = Backend {
             let why = "OpenCode's own tools would act where DSH can neither approve nor record them, so they stay off; remove this key";
             return Err(launcher.section.invalid("toolGate", why));
         }
-        let (server, version, mcp_servers) =
-            (SharedProcess::new(idle), Mutex::default(), Mutex::default());
         Ok(Arc::new(OpenCode(Arc::new(Cli {
             launcher,
             keys,
-            server,
-            version,
-            mcp_servers,
+            server: SharedProcess::new(idle),
+            version: Mutex::default(),
+            refuse_temperature: Mutex::default(),
         }))))
     },
 };
@@ -91,8 +94,8 @@ struct Cli {
     server: SharedProcess<Server>,
     /// The executable's fingerprint and its version, which takes up to half a second to ask for.
     version: Mutex<Option<(String, String)>>,
-    /// The names of the user's MCP servers, as far as a version 1 server has told them.
-    mcp_servers: Mutex<Vec<String>>,
+    /// The models that have refused a temperature, though OpenCode does not list them as such.
+    refuse_temperature: Mutex<HashSet<String>>,
 }
 
 impl Cli {
@@ -121,43 +124,34 @@ impl Cli {
     }
 
     async fn server(&self) -> Result<Arc<Server>, Failure> {
-        self.server
-            .get(Server::is_usable, self.launcher.start(self.start()))
-            .await
+        let is_usable = |server: &Server| {
+            server.is_usable() && !port::should_move(server.http.port, self.keys.port)
+        };
+        let start = self.launcher.start(self.start());
+        self.server.get(is_usable, start).await
     }
 
     async fn start(&self) -> Result<Server, Failure> {
-        if !self.version().await?.starts_with("1.") {
-            let server = self.launch(Major::Two).await?;
-            v2::prepare(&server, &self.launcher.scratch).await?;
+        if self.version().await?.starts_with("1.") {
+            let server = Server::start(self.recipe(Major::One).await?).await?;
+            v1::prepare(&server).await?;
             return Ok(server);
         }
-        // MCP servers start with the first prompt, so there is time to learn their names and start again without them.
-        for _ in 0..2 {
-            let server = self.launch(Major::One).await?;
-            let enabled = v1::enabled_mcp_servers(&server).await?;
-            if enabled.is_empty() {
-                return Ok(server);
-            }
-            self.mcp_servers.lock().extend(enabled);
+        let mut server = Server::start(self.recipe(Major::Two).await?).await?;
+        if !v2::has_plugin(&server, v2::GUARD_PLUGIN).await? {
+            tracing::warn!(
+                "this OpenCode 2 cannot keep sessions out of its database, so it runs without that and its stored logins"
+            );
+            drop(server);
+            server = Server::start(self.recipe(Major::Two).await?.without_database()).await?;
         }
-        let message = "OpenCode keeps an MCP server on that a managed config demands. Use OpenCode 2, or ask your administrator.";
-        Err(Failure::new(Code::InvalidConfig, message))
+        v2::prepare(&server).await?;
+        Ok(server)
     }
 
-    async fn launch(&self, major: Major) -> Result<Server, Failure> {
-        let (port, password) = (
-            server::free_port(self.keys.port).await?,
-            uuid::Uuid::new_v4().simple().to_string(),
-        );
-        let launch = recipe::launch(
-            &self.launcher,
-            major,
-            port,
-            &password,
-            &self.mcp_servers.lock(),
-        )?;
-        Server::start(launch, major, &password).await
+    async fn recipe(&self, major: Major) -> Result<Recipe, Failure> {
+        let port = Port::take(self.keys.port).await?;
+        Recipe::new(&self.launcher, major, port)
     }
 }
 
@@ -193,6 +187,16 @@ impl LlmAdapter for OpenCode {
             .find(route, id)
             .or_else(|| listing.find(route, &format!("{}/{id}", models::HOSTED)))
             .cloned()
+    }
+
+    fn takes(&self, model: &Model, preset: &Takes) -> Takes {
+        let about = About::of(model);
+        Takes {
+            api: if about.tools { about.api() } else { Api::Text },
+            temperature: !about.ignores_options,
+            max_tokens: !about.ignores_options,
+            ..preset.clone()
+        }
     }
 
     async fn open(&self, step: &Step) -> Result<Box<dyn Session>, Failure> {

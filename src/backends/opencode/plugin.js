@@ -55,6 +55,12 @@ async function fitImages(images) {
   }
 }
 
+/** Parses a call's arguments so that each number is written out again as it was. */
+const exactly = (json) =>
+  JSON.parse(json, (_, value, { source }) =>
+    typeof value === "number" && String(value) !== source ? JSON.rawJSON(source) : value,
+  );
+
 export default {
   id: "dsh-llmd",
   async setup(ctx) {
@@ -69,10 +75,6 @@ export default {
           execute,
         });
       }
-    });
-
-    await ctx.session.hook("retry", (event) => {
-      event.decision = { retry: false };
     });
 
     await ctx.session.hook("context", async (event) => {
@@ -95,6 +97,8 @@ export default {
 
       const parts = event.messages.flatMap(({ content }) => content);
       await fitImages(parts.flatMap(imagesIn));
+
+      for (const part of parts) if (part.type === "tool-call") part.input = exactly(part.input.json);
 
       // Imported as errors, these would reach the model wrapped in JSON.
       const failed = new Set(host.failed);

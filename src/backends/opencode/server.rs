@@ -1,24 +1,22 @@
 //! One running `opencode serve`, and the sessions that listen to its one event stream.
 
-use std::{collections::HashMap, net::Ipv4Addr, sync::Arc, time::Duration};
+use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
 
 use futures_util::{Stream, StreamExt};
 use parking_lot::Mutex;
-use serde_json::{Value, json};
-use tokio::{
-    net::TcpListener,
-    time::{sleep, timeout},
-};
+use serde_json::json;
+use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     Major,
+    event::Event,
     http::{self, Client},
-    v1, v2,
+    recipe::Recipe,
 };
 use crate::{
-    process::{self, Launch, Process, mailbox},
-    seam::{Code, Failure, json::Lenient},
+    process::{self, Process, mailbox},
+    seam::Failure,
 };
 
 /// A server that takes longer than this to delete a session has hung.
@@ -29,14 +27,16 @@ pub struct Server {
     pub http: Client,
     /// Its empty working directory.
     pub directory: String,
+    /// The files that are this server's alone.
+    pub folder: PathBuf,
     state: Arc<Mutex<State>>,
-    /// Owns the process.
+    /// Owns the process, its port and its folder.
     reader: AbortOnDropHandle<()>,
 }
 
 #[derive(Default)]
 struct State {
-    listeners: HashMap<String, mailbox::Sender<Value>>,
+    listeners: HashMap<String, mailbox::Sender<Event>>,
     ended: Option<Failure>,
     retired: bool,
     steps: bool,
@@ -50,17 +50,16 @@ impl State {
 }
 
 impl Server {
-    pub async fn start(launch: Launch, major: Major, password: &str) -> Result<Self, Failure> {
-        let mut process = launch.spawn()?;
+    pub async fn start(recipe: Recipe) -> Result<Self, Failure> {
+        let major = recipe.major;
+        let mut process = recipe.launch.spawn()?;
         let connect = async {
-            let http = Client::new(announced_port(&mut process).await?, password);
-            let mut events = http
-                .events(if major == Major::One {
-                    "/global/event"
-                } else {
-                    "/api/event"
-                })
-                .await?;
+            let http = Client::new(announced_port(&mut process).await?, &recipe.password);
+            let path = match major {
+                Major::One => "/global/event",
+                Major::Two => "/api/event",
+            };
+            let mut events = http.events(path).await?;
             // Its greeting shows that no later event will be missed.
             events
                 .next()
@@ -72,16 +71,18 @@ impl Server {
             .await
             .map_err(|failure| process.with_stderr(failure))?;
         let state = Arc::<Mutex<State>>::default();
-        let reader = AbortOnDropHandle::new(tokio::spawn(dispatch(
-            process,
-            events,
-            major,
-            state.clone(),
-        )));
+        let directory = recipe.launch.cwd.to_string_lossy().into();
+        let folder = recipe.folder.path().into();
+        let dispatching = dispatch(process, events, major, state.clone());
+        let reader = AbortOnDropHandle::new(tokio::spawn(async move {
+            dispatching.await;
+            drop(recipe);
+        }));
         Ok(Self {
             major,
             http,
-            directory: launch.cwd.to_string_lossy().into(),
+            directory,
+            folder,
             state,
             reader,
         })
@@ -134,11 +135,11 @@ impl Server {
             Major::Two => (format!("/api/session/{id}"), "interrupt"),
         };
         let remove = async {
-            let _ = self.http.post(&format!("{path}/{stop}"), json!({})).await;
+            let _ = self.http.tell(&format!("{path}/{stop}"), json!({})).await;
             self.http.delete(&path).await
         };
         match timeout(HUNG, remove).await {
-            Ok(Ok(_)) => {}
+            Ok(Ok(())) => {}
             Ok(Err(failure)) => {
                 tracing::debug!(code = ?failure.code, "an OpenCode session was not deleted")
             }
@@ -151,11 +152,11 @@ impl Server {
 pub struct Remote {
     pub server: Arc<Server>,
     pub id: String,
-    events: mailbox::Receiver<Value>,
+    events: mailbox::Receiver<Event>,
 }
 
 impl Remote {
-    pub async fn next(&mut self) -> Result<Value, Failure> {
+    pub async fn next(&mut self) -> Result<Event, Failure> {
         let event = self.events.recv().await;
         event.ok_or_else(|| {
             self.server
@@ -176,28 +177,6 @@ impl Drop for Remote {
     }
 }
 
-/// The configured port once it is free, which takes a moment after our last server; or else any free one. Left to
-/// choose, version 1 would take the port that the user's own OpenCode expects.
-pub async fn free_port(configured: u16) -> Result<u16, Failure> {
-    let mut attempts = 0;
-    loop {
-        match TcpListener::bind((Ipv4Addr::LOCALHOST, configured))
-            .await
-            .and_then(|socket| socket.local_addr())
-        {
-            Ok(address) => return Ok(address.port()),
-            Err(error) if attempts == 60 => {
-                let message = format!(
-                    "OpenCode cannot have port {configured}: {error}. Change or remove `opencode.port`."
-                );
-                return Err(Failure::new(Code::InvalidConfig, message));
-            }
-            Err(_) => attempts += 1,
-        }
-        sleep(Duration::from_millis(100)).await;
-    }
-}
-
 async fn announced_port(process: &mut Process) -> Result<u16, Failure> {
     while let Some(line) = process.line().await? {
         let digits = line
@@ -213,12 +192,12 @@ async fn announced_port(process: &mut Process) -> Result<u16, Failure> {
 /// Hands each event to its session until the stream or the process ends, and then ends the other.
 async fn dispatch(
     mut process: Process,
-    mut events: impl Stream<Item = Result<(Value, usize), Failure>> + Unpin,
+    mut events: impl Stream<Item = Result<Vec<u8>, Failure>> + Unpin,
     major: Major,
     state: Arc<Mutex<State>>,
 ) {
     let failure = loop {
-        let (frame, bytes) = tokio::select! {
+        let frame = tokio::select! {
             biased;
             event = events.next() => match event {
                 Some(Ok(event)) => event,
@@ -230,17 +209,13 @@ async fn dispatch(
                 _ => break process.ended().await,
             },
         };
-        let (event, fields) = match major {
-            Major::One => (v1::unwrap(frame), v1::FIELDS),
-            Major::Two => (frame, v2::FIELDS),
+        let Some((id, event)) = Event::addressed(&frame, major) else {
+            continue;
         };
-        let (id, listeners) = (
-            event[fields]["sessionID"].text().to_owned(),
-            &mut state.lock().listeners,
-        );
+        let listeners = &mut state.lock().listeners;
         if listeners
             .get(&id)
-            .is_some_and(|listener| listener.send(event, bytes).is_err())
+            .is_some_and(|listener| listener.send(event, frame.len()).is_err())
         {
             listeners.remove(&id);
         }

@@ -7,14 +7,14 @@ use async_trait::async_trait;
 use super::{
     Cli, Major,
     answer::Answer,
-    failure::Report,
-    history,
+    failure, history,
+    models::{About, variant},
     server::{Remote, Server},
     v1, v2,
 };
 use crate::{
     adapter::{Ending, Session, Step},
-    seam::{Code, Failure, Message},
+    seam::{Code, Failure, Message, Report},
     session::Reason,
     tools::{
         fence,
@@ -30,7 +30,7 @@ pub struct Conversation {
 
 enum Mode {
     /// Imported for one request.
-    Step { fenced: bool },
+    Step { fenced: bool, has_temperature: bool },
     /// Version 1 wants the system prompt with every message.
     Chat { system: String },
 }
@@ -38,7 +38,7 @@ enum Mode {
 impl Conversation {
     pub async fn open(cli: Arc<Cli>, server: Arc<Server>, step: &Step) -> Result<Self, Failure> {
         let (remote, mode) = if server.takes_steps() {
-            open_step(&server, step).await?
+            open_step(&cli, &server, step).await?
         } else {
             open_chat(&server, step).await?
         };
@@ -46,7 +46,7 @@ impl Conversation {
     }
 
     async fn read(&mut self, step: &Step) -> Result<Result<Ending, Report>, Failure> {
-        let fenced = !matches!(self.mode, Mode::Step { fenced: false });
+        let fenced = !matches!(self.mode, Mode::Step { fenced: false, .. });
         let mut answer = Answer::new(
             step,
             fenced,
@@ -58,12 +58,26 @@ impl Conversation {
             v2::read
         };
         loop {
-            let outcome = read(&mut answer, &self.remote.next().await?);
+            let event = self.remote.next().await?;
             step.alive();
-            if let Some(outcome) = answer.check_size().err().map(Err).or(outcome) {
-                return Ok(outcome.and_then(|reason| answer.finish(&reason)));
+            match answer.check_size().and_then(|()| read(&mut answer, &event)) {
+                Ok(None) => {}
+                Ok(Some(reason)) => return Ok(answer.finish(&reason)),
+                Err(report) => return Ok(Err(report)),
             }
         }
+    }
+
+    /// OpenCode knows which models take a temperature only for the providers in its catalog. Any other is found out.
+    async fn read_with_any_temperature(&mut self, step: &Step) -> Result<Result<Ending, Report>, Failure> {
+        let outcome = self.read(step).await?;
+        let has_temperature = matches!(self.mode, Mode::Step { has_temperature: true, .. });
+        if !(has_temperature && outcome.as_ref().is_err_and(failure::is_about_temperature)) {
+            return Ok(outcome);
+        }
+        self.cli.refuse_temperature.lock().insert(step.model.id.clone());
+        (self.remote, self.mode) = open_step(&self.cli, &self.remote.server, step).await?;
+        self.read(step).await
     }
 
     async fn go_on(&mut self, step: &Step, tail: &[Arc<Message>]) -> Result<(), Failure> {
@@ -72,7 +86,7 @@ impl Conversation {
         } else {
             v2::IDLE
         };
-        while self.remote.next().await?["type"] != idle {}
+        while self.remote.next().await?.kind != idle {}
         let system = if let Mode::Chat { system } = &self.mode {
             system.as_str()
         } else {
@@ -82,8 +96,12 @@ impl Conversation {
     }
 }
 
-async fn open_step(server: &Arc<Server>, step: &Step) -> Result<(Remote, Mode), Failure> {
-    let fenced = step.model.extra["tools"] == false || step.request.tools.len() > v2::SLOTS;
+async fn open_step(cli: &Cli, server: &Arc<Server>, step: &Step) -> Result<(Remote, Mode), Failure> {
+    let about = About::of(&step.model);
+    let fenced = !about.tools || step.request.tools.len() > v2::SLOTS;
+    let takes_temperature = about.takes_temperature(variant(step))
+        && !cli.refuse_temperature.lock().contains(&step.model.id);
+    let temperature = step.request.options.temperature.filter(|_| takes_temperature);
     let messages = if fenced {
         history::import(&history::fenced(step), step)
     } else {
@@ -94,12 +112,12 @@ async fn open_step(server: &Arc<Server>, step: &Step) -> Result<(Remote, Mode), 
         server,
         &remote.id,
         v2::model(step),
-        history::host(step, fenced),
+        history::host(step, fenced, temperature),
         messages,
     )
     .await?;
     v2::prompt(&remote, Vec::new()).await?;
-    Ok((remote, Mode::Step { fenced }))
+    Ok((remote, Mode::Step { fenced, has_temperature: temperature.is_some() }))
 }
 
 async fn open_chat(server: &Arc<Server>, step: &Step) -> Result<(Remote, Mode), Failure> {
@@ -143,9 +161,9 @@ async fn prompt(
 impl Session for Conversation {
     async fn answer(&mut self, step: &Step) -> Result<Ending, Failure> {
         let outcome = self
-            .read(step)
+            .read_with_any_temperature(step)
             .await?
-            .map_err(|report| report.into_failure(&self.cli.launcher, &step.model));
+            .map_err(|report| failure::explain(report, &self.cli.launcher, &step.model));
         let server = &self.remote.server;
         // Version 1 reads logins and providers once, and the user is about to change them.
         let is_setup = |failure: &Failure| {

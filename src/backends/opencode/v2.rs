@@ -1,24 +1,27 @@
 //! The requests and events of OpenCode 2.
 
-use std::{path::Path, time::Duration};
+use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::{Value, json, value::RawValue};
 
 use super::{
     AGENT,
-    answer::{Answer, Kind, Outcome},
-    failure::Report,
+    answer::{Answer, Kind, Progress},
+    event::{Event, ModelRef, Tokens},
+    failure,
+    models::{self, About, Entry},
     server::{Remote, Server},
 };
 use crate::{
     adapter::Step,
-    process::Scratch,
-    seam::{Code, Failure, json::Lenient},
+    seam::{Code, Failure, Report, json::Lenient},
     tools::transcript::Part,
 };
 
-/// Where an event has its fields.
-pub const FIELDS: &str = "data";
+/// The ids of `guard.js` and `plugin.js`.
+pub const GUARD_PLUGIN: &str = "dsh-llmd-guard";
+pub const STEP_PLUGIN: &str = "dsh-llmd";
 pub const IDLE: &str = "session.execution.succeeded";
 /// How many tools `plugin.js` can offer.
 pub const SLOTS: usize = 256;
@@ -28,25 +31,37 @@ pub fn new_id() -> String {
     format!("ses_{}", uuid::Uuid::new_v4().simple())
 }
 
-/// Deletes the sessions that a dead daemon left, and finds out whether the experimental interfaces work.
-pub async fn prepare(server: &Server, scratch: &Scratch) -> Result<(), Failure> {
-    // This one waits until the directory has loaded, and its plugins with it.
-    server.http.get("/api/model").await?;
-    let sessions = server
-        .http
-        .get(&format!("/api/session?search={AGENT}&limit=200"))
-        .await
-        .unwrap_or_default();
-    for session in sessions["data"].items() {
-        let directory = Path::new(session["location"]["directory"].text());
-        if session["title"] == AGENT && scratch.is_ours_or_abandoned(directory) {
-            server.remove_session(session["id"].text()).await;
-        }
-    }
+/// What most answers are wrapped in.
+#[derive(Deserialize)]
+struct Data<T> {
+    data: T,
+}
 
-    let plugins = server.http.get("/api/plugin").await.unwrap_or_default();
-    let is_ours = |plugin: &Value| plugin["id"] == AGENT && plugin["state"]["status"] == "active";
-    if plugins["data"].items().iter().any(is_ours) && can_import(server).await {
+#[derive(Deserialize)]
+struct Plugin {
+    id: Option<String>,
+    state: PluginState,
+}
+
+#[derive(Deserialize)]
+struct PluginState {
+    status: String,
+}
+
+pub async fn has_plugin(server: &Server, id: &str) -> Result<bool, Failure> {
+    // This one waits until the directory has loaded, and its plugins with it.
+    server.http.get::<IgnoredAny>("/api/model").await?;
+    let plugins = match server.http.get::<Data<Vec<Plugin>>>("/api/plugin").await {
+        Err(failure) if failure.code == Code::Protocol => return Ok(false),
+        plugins => plugins?.data,
+    };
+    let mut active = plugins.iter().filter(|plugin| plugin.state.status == "active");
+    Ok(active.any(|plugin| plugin.id.as_deref() == Some(id)))
+}
+
+/// Finds out whether the experimental interfaces work.
+pub async fn prepare(server: &Server) -> Result<(), Failure> {
+    if has_plugin(server, STEP_PLUGIN).await? && can_import(server).await {
         server.allow_steps();
     } else {
         tracing::warn!(
@@ -67,14 +82,50 @@ async fn can_import(server: &Server) -> bool {
     )
     .await;
     server.remove_session(&id).await;
-    imported.is_ok_and(|session| session["data"]["metadata"]["dsh"].is_object())
+    imported.is_ok()
+}
+
+pub async fn models(server: &Server) -> Result<Vec<Entry>, Failure> {
+    let listing: Data<_> = server.http.get("/api/model").await?;
+    Ok(listing.data)
+}
+
+#[derive(Deserialize)]
+struct DefaultModel {
+    #[serde(rename = "providerID")]
+    provider: String,
+    id: String,
+}
+
+/// A file or a folder that config is read from.
+#[derive(Deserialize)]
+struct ConfigSource {
+    info: Option<Config>,
+}
+
+#[derive(Deserialize)]
+struct Config {
+    model: Option<ModelRef>,
+}
+
+pub async fn default_model(server: &Server) -> Result<ModelRef, Failure> {
+    let default: Data<DefaultModel> = server.http.get("/api/model/default").await?;
+    let default = ModelRef {
+        provider: default.data.provider,
+        id: default.data.id,
+        variant: None,
+    };
+    // Only the config has the variant in `provider/model#variant`.
+    let sources: Vec<ConfigSource> = server.http.get("/api/config").await.unwrap_or_default();
+    let configured = sources.into_iter().rev().find_map(|source| source.info?.model);
+    Ok(configured.filter(|model| model.full_id() == default.full_id()).unwrap_or(default))
 }
 
 pub fn model(step: &Step) -> Value {
-    let mut model =
-        json!({ "providerID": step.model.extra["provider"], "id": step.model.extra["id"] });
-    if let Some(effort) = step.effort() {
-        model["variant"] = effort.into();
+    let about = About::of(&step.model);
+    let mut model = json!({ "providerID": about.provider, "id": about.id });
+    if let Some(variant) = models::variant(step) {
+        model["variant"] = variant.into();
     }
     model
 }
@@ -93,15 +144,21 @@ fn session(server: &Server, id: &str, model: Value, tools: usize) -> Value {
 }
 
 pub async fn create(remote: &Remote, step: &Step) -> Result<(), Failure> {
-    remote
-        .server
-        .http
-        .post(
-            "/api/session",
-            session(&remote.server, &remote.id, model(step), 0),
-        )
-        .await
-        .map(drop)
+    let session = session(&remote.server, &remote.id, model(step), 0);
+    remote.server.http.tell("/api/session", session).await
+}
+
+/// A session as an import gives it back. It cannot be read if it has lost what `plugin.js` needs.
+#[derive(Deserialize)]
+struct Imported {
+    #[serde(rename = "metadata")]
+    _metadata: Metadata,
+}
+
+#[derive(Deserialize)]
+struct Metadata {
+    #[serde(rename = "dsh")]
+    _host: IgnoredAny,
 }
 
 /// Makes a session that has `messages` behind it. `host` is for `plugin.js`.
@@ -111,7 +168,7 @@ pub async fn import(
     model: Value,
     host: Value,
     messages: Vec<Value>,
-) -> Result<Value, Failure> {
+) -> Result<(), Failure> {
     let mut info = session(server, id, model, host["tools"].items().len());
     info["projectID"] = AGENT.into();
     info["time"] = json!({ "created": 1, "updated": 1 });
@@ -121,10 +178,8 @@ pub async fn import(
     info["metadata"]["dsh"] = host;
     let mut body = json!({ "location": info["location"] });
     (body["info"], body["messages"]) = (info, messages.into());
-    server
-        .http
-        .post("/api/experimental/session/import", body)
-        .await
+    let _: Data<Imported> = server.http.post("/api/experimental/session/import", body).await?;
+    Ok(())
 }
 
 /// With no parts, the model goes on from the history and no message is added.
@@ -137,72 +192,158 @@ pub async fn prompt(remote: &Remote, parts: Vec<Part<'_>>) -> Result<(), Failure
         }
     }
     let body = json!({ "text": texts.join("\n\n"), "files": files });
-    remote
-        .server
-        .http
-        .post(&format!("/api/session/{}/prompt", remote.id), body)
-        .await
-        .map(drop)
+    let path = format!("/api/session/{}/prompt", remote.id);
+    remote.server.http.tell(&path, body).await
 }
 
-pub fn read(answer: &mut Answer, event: &Value) -> Option<Outcome> {
-    let fields = &event[FIELDS];
-    let (subject, change) = event["type"]
-        .text()
-        .strip_prefix("session.")?
-        .split_once('.')?;
-    let (part, id) = (
-        || format!("{subject}{}", fields["ordinal"]),
-        fields["id"].text(),
-    );
+#[derive(Deserialize)]
+struct StepStarted {
+    model: ModelRef,
+}
+
+#[derive(Deserialize)]
+struct PartStarted {
+    ordinal: u64,
+}
+
+#[derive(Deserialize)]
+struct PartDelta {
+    ordinal: u64,
+    delta: String,
+}
+
+#[derive(Deserialize)]
+struct PartEnded {
+    ordinal: u64,
+    text: String,
+    #[serde(default)]
+    native: Value,
+}
+
+#[derive(Deserialize)]
+struct InputStarted {
+    id: String,
+    name: String,
+}
+
+#[derive(Deserialize)]
+struct InputEnded {
+    id: String,
+    text: String,
+}
+
+#[derive(Deserialize)]
+struct Called {
+    id: String,
+    input: Box<RawValue>,
+    #[serde(default)]
+    native: Value,
+}
+
+#[derive(Deserialize)]
+struct StepEnded {
+    finish: String,
+    #[serde(default)]
+    tokens: Tokens,
+}
+
+#[derive(Deserialize)]
+struct Failed {
+    error: Error,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Error {
+    #[serde(rename = "type")]
+    kind: String,
+    #[serde(default)]
+    message: String,
+    status: Option<u64>,
+    response: Option<Response>,
+    retry_after_ms: Option<f64>,
+}
+
+#[derive(Deserialize)]
+struct Response {
+    body: Option<String>,
+}
+
+pub fn read(answer: &mut Answer, event: &Event) -> Progress {
+    let name = event.kind.strip_prefix("session.");
+    let (subject, change) = name.and_then(|name| name.split_once('.')).unwrap_or_default();
+    let part = |ordinal: u64| format!("{subject}{ordinal}");
     match (subject, change) {
-        ("text", "started") => answer.begin(&part(), Kind::Text),
-        ("reasoning", "started") => answer.begin(&part(), Kind::Reasoning),
-        ("text" | "reasoning", "delta") => answer.delta(&part(), fields["delta"].text()),
-        ("text" | "reasoning", "ended") => {
-            answer.end(&part(), fields["text"].text(), &fields["native"])
+        ("step", "started") => answer.check_model(&event.fields::<StepStarted>()?.model)?,
+        ("text", "started") => answer.begin(&part(event.fields::<PartStarted>()?.ordinal), Kind::Text),
+        ("reasoning", "started") => answer.begin(&part(event.fields::<PartStarted>()?.ordinal), Kind::Reasoning),
+        ("text" | "reasoning", "delta") => {
+            let PartDelta { ordinal, delta } = event.fields()?;
+            answer.delta(&part(ordinal), &delta);
         }
-        ("tool", "input.started") => answer.call(id).name = fields["name"].text().into(),
-        ("tool", "input.ended") => answer.call(id).arguments = fields["text"].text().into(),
+        ("text" | "reasoning", "ended") => {
+            let ended: PartEnded = event.fields()?;
+            answer.end(&part(ended.ordinal), ended.text, ended.native);
+        }
+        ("tool", "input.started") => {
+            let InputStarted { id, name } = event.fields()?;
+            answer.call(&id).name = name;
+        }
+        ("tool", "input.ended") => {
+            let InputEnded { id, text } = event.fields()?;
+            answer.call(&id).arguments = text;
+        }
         ("tool", "called") => {
-            let call = answer.call(id);
-            call.native = fields["native"].clone();
+            let called: Called = event.fields()?;
+            let call = answer.call(&called.id);
+            call.native = called.native;
+            call.is_complete = true;
             // Some providers send a call whole, and then it has no text.
             if call.arguments.is_empty() {
-                call.arguments = fields["input"].to_string();
+                call.arguments = called.input.get().into();
             }
         }
         ("step", "ended") => {
-            answer.usage(&fields["tokens"]);
-            return Some(Ok(fields["finish"].text().into()));
+            let StepEnded { finish, tokens } = event.fields()?;
+            answer.usage(&tokens);
+            return Ok(Some(finish));
         }
         ("step" | "execution", "failed") | ("retry", "scheduled") => {
-            return Some(Err(error(&fields["error"])));
+            return Err(event.fields::<Failed>()?.error.into_report());
         }
-        ("execution", "succeeded" | "interrupted") => return Some(Err(Report::cut_short())),
+        ("execution", "succeeded" | "interrupted") => return Err(failure::cut_short()),
         _ => {}
     }
-    None
+    Ok(None)
 }
 
-fn error(error: &Value) -> Report {
-    let (code, otherwise) = match error["type"].text() {
-        "provider.quota" | "provider.free-limit" => (Some(Code::Quota), None),
-        "provider.no-route" => (Some(Code::UnknownModel), None),
-        "provider.auth" if error["status"].is_null() => (Some(Code::MissingCredential), None),
-        "provider.rate-limit" => (None, Some(Code::RateLimit)),
-        "provider.internal" => (None, Some(Code::Server)),
-        "provider.transport" | "provider.invalid-output" | "aborted" => {
-            (None, Some(Code::Transport))
+impl Error {
+    fn into_report(self) -> Report {
+        let status = self.status.filter(|&status| status >= 400);
+        let code = match self.kind.as_str() {
+            "provider.quota" | "provider.free-limit" | "provider.go-limit" | "provider.chatgpt-limit" | "provider.budget-limit" | "provider.model-budget-limit" => Some(Code::Quota),
+            "provider.no-route" => Some(Code::UnknownModel),
+            "provider.content-filter" => Some(Code::Provider),
+            "provider.auth" if status.is_none() => Some(Code::MissingCredential),
+            _ => None,
+        };
+        let fallback = match self.kind.as_str() {
+            "provider.rate-limit" => Some(Code::RateLimit),
+            "provider.timeout" => Some(Code::Timeout),
+            "provider.internal" => Some(Code::Server),
+            "provider.transport" | "provider.invalid-output" | "aborted" => Some(Code::Transport),
+            _ => None,
+        };
+        // OpenCode itself refuses some histories, before any request.
+        let is_invalid = self.kind == "provider.invalid-request";
+        Report {
+            code,
+            fallback,
+            status: status.or(is_invalid.then_some(400)),
+            text: self.message,
+            body: self.response.and_then(|response| response.body).unwrap_or_default(),
+            delay: self.retry_after_ms.map(|ms| Duration::from_millis(ms as u64)),
+            resets_at: None,
         }
-        _ => (None, None),
-    };
-    Report {
-        code,
-        otherwise,
-        status: error["status"].as_u64().filter(|&status| status >= 400),
-        message: error["message"].text().into(),
-        body: error["response"]["body"].text().into(),
-        retry_after: error["retryAfterMs"].as_u64().map(Duration::from_millis),
     }
 }

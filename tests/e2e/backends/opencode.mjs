@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { toolBin, write } from "../support/home.mjs";
+import { blocksOf } from "../support/model.mjs";
 
 export const API_KEY = "made-up-provider-key";
 
@@ -15,6 +16,7 @@ export function userConfig(model) {
     limit: { context: 1_000_000, output: 8000 },
     variants: { low: { reasoningEffort: "low" }, high: { reasoningEffort: "high" } },
   };
+  const plain = { ...able, variants: {} };
   return {
     model: "scripted/able",
     provider: {
@@ -23,7 +25,18 @@ export function userConfig(model) {
         options,
         models: { able, "no/tools": { ...able, tool_call: false } },
       },
-      signing: { npm: "@ai-sdk/anthropic", options, models: { able: { ...able, variants: {} } } },
+      signing: { npm: "@ai-sdk/anthropic", options, models: { able: plain } },
+      responding: { npm: "@ai-sdk/openai", options, models: { able: plain } },
+      generating: {
+        npm: "@ai-sdk/google",
+        options: { ...options, baseURL: `${model.url}/v1beta` },
+        models: { "gemini-3-able": plain },
+      },
+      dialects: {
+        npm: "@ai-sdk/openai-compatible",
+        options,
+        models: { "deepseek-able": able, "kimi-able": able },
+      },
       // The hosted models are sent to the scripted model too.
       opencode: { options: { baseURL: options.baseURL } },
     },
@@ -35,6 +48,8 @@ export const configFile = (dir) => join(dir, ".config/opencode/opencode.json");
 const shared = (major) => ({
   route: "opencode-local",
   model: "scripted/able",
+  defaultModel: "able",
+  api: "chat-completions",
   effort: "high",
   parallel: true,
   images: true,
@@ -47,16 +62,16 @@ const shared = (major) => ({
 });
 
 /** Writes a reply's calls as a fence, in deltas that split the opener and the closer. */
-function fenceCalls({ calls, ...reply }) {
-  if (!calls || reply.native) return { calls, ...reply };
+function fenceCalls(reply) {
+  const blocks = blocksOf(reply);
+  const calls = blocks.filter(({ name }) => name !== undefined);
+  if (calls.length === 0 || reply.native) return reply;
   const written = calls.map(
     ({ name, args, raw }) =>
       `{"name": ${JSON.stringify(name)}, "arguments": ${raw ?? JSON.stringify(args ?? {})}}`,
   );
-  return {
-    ...reply,
-    text: [reply.text ?? [], "\n``", "`dsh-", `tool\n[${written}]\n\``, "``\n"].flat(),
-  };
+  const fence = { text: ["\n``", "`dsh-", `tool\n[${written}]\n\``, "``\n"] };
+  return { ...reply, blocks: [...blocks.filter((block) => !calls.includes(block)), fence] };
 }
 
 /** Reads the tools back out of the prompt. */
@@ -72,8 +87,18 @@ export const opencode2 = {
   history: "structured",
   warm: "never",
   maxTokens: true,
+  temperature: true,
   marksErrors: false,
   withoutAdditions: (view) => view,
+};
+
+/** Version 2 on the other APIs, and on the dialects of Chat Completions. */
+export const opencode2Apis = {
+  Anthropic: { ...opencode2, model: "signing/able", api: "anthropic", marksErrors: true },
+  Responses: { ...opencode2, model: "responding/able", api: "responses", temperature: false },
+  Gemini: { ...opencode2, model: "generating/gemini-3-able", api: "gemini" },
+  DeepSeek: { ...opencode2, model: "dialects/deepseek-able" },
+  Kimi: { ...opencode2, model: "dialects/kimi-able" },
 };
 
 /** A model without tool calling. */
@@ -91,6 +116,7 @@ export const opencode1 = {
   warm: "always",
   maxTokens: false,
   resumesCutStream: true,
+  strays: { cutStream: 1, unknownTool: 1 },
   adaptReply: fenceCalls,
   /** All that version 1 adds: our agent's one sentence, the model's name, and a block about the empty directory. */
   withoutAdditions(view) {
@@ -101,17 +127,20 @@ export const opencode1 = {
   },
 };
 
-/** A version 2 whose plugin interface has changed, which a wrapper brings about by breaking our plugin. */
+/** Sets up a version 2 whose plugin interface has changed, which a wrapper brings about by breaking our plugins. */
+export const withBrokenPlugins = (names) => (context) => {
+  const script = `#!/bin/sh
+for plugin in ../opencode-servers/.tmp*/dsh-llmd-plugins/${names}/index.js; do
+  [ ! -e "$plugin" ] || echo 'export default { id: "gone", setup: (ctx) => ctx.gone.hook() }' >"$plugin"
+done
+exec opencode "$@"`;
+  const cliPath = write(join(context.dir, "changed-opencode"), script, { mode: 0o755 });
+  return { ...opencode2.setUp(context), config: { opencode: { cliPath } } };
+};
+
 export const opencode2Fallback = {
   ...opencode1,
-  setUp(context) {
-    const script = `#!/bin/sh
-plugin=../opencode-dsh-llmd-plugin/index.js
-[ ! -e $plugin ] || echo 'export default { id: "dsh-llmd", setup: (ctx) => ctx.gone.hook() }' >$plugin
-exec opencode "$@"`;
-    const cliPath = write(join(context.dir, "changed-opencode"), script, { mode: 0o755 });
-    return { ...opencode2.setUp(context), config: { opencode: { cliPath } } };
-  },
+  setUp: withBrokenPlugins("dsh-llmd"),
   withoutAdditions(view) {
     assert.ok(
       view.system.startsWith("You are a helpful assistant.\n") && view.system.length < 1000,
