@@ -44,6 +44,7 @@ pub fn run(mut pipe: Pipe) {
         let result = match method {
             "initialized" => continue,
             "getAuthStatus" => json!({"requiresOpenaiAuth": false}),
+            "config/read" => json!({"config": {}}),
             "model/list" => json!({"data": [{"model": "default"}, {"model": "other"}]}),
             "thread/start" => {
                 threads.insert(
@@ -53,7 +54,7 @@ pub fn run(mut pipe: Pipe) {
                         ..Thread::default()
                     },
                 );
-                json!({"thread": {"id": frame["id"].to_string()}})
+                json!({"thread": {"id": frame["id"].to_string()}, "model": params["model"].text()})
             }
             _ => json!({}),
         };

@@ -3,14 +3,36 @@
 //! A model's entry outranks every feature flag. Unpatched, most models get a JavaScript `exec` tool in place of the
 //! host's tools, and Codex cuts results and compacts.
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{ROUTE, settings::Settings};
-use crate::seam::{Code, Failure, Model, json::Lenient};
+use super::{
+    ROUTE, frames,
+    requests::{Config, ListedModel},
+};
+use crate::seam::{Code, EFFORTS, Failure, Model, json::Lenient};
 
 pub const NO_LIMIT: u64 = 1_000_000_000;
 /// Modes of Codex's own agent: `ultra` is `xhigh` with subagents, and `persistent` adds a tool and messages.
 const AGENT_EFFORTS: [&str; 2] = ["ultra", "persistent"];
+
+/// What DSH is told of an entry. The entry itself stays JSON, so that fields which we do not know go back to Codex.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Entry {
+    display_name: String,
+    description: Option<String>,
+    context_window: Option<u64>,
+    max_context_window: Option<u64>,
+    input_modalities: Vec<String>,
+    supported_reasoning_levels: Vec<Level>,
+    default_reasoning_level: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Level {
+    effort: String,
+}
 
 /// The entries in the output of `codex debug models`, at least one.
 pub fn parse(output: &str) -> Result<Value, Failure> {
@@ -65,52 +87,67 @@ pub fn stored<'a>(model: &'a Model, fingerprint: &str) -> Option<&'a str> {
 
 /// The models of `model/list`, and the one in the user's config, which is then the default.
 pub fn models(
-    listed: &[Value],
+    listed: &[ListedModel],
     entries: &Value,
-    settings: &Settings,
+    config: &Config,
     fingerprint: &str,
-) -> Vec<Model> {
-    let mut ids: Vec<_> = listed.iter().map(|model| model["model"].text()).collect();
-    let configured = settings.model.as_deref();
+) -> Result<Vec<Model>, Failure> {
+    let mut ids: Vec<_> = listed.iter().map(|listed| listed.model.as_str()).collect();
+    let configured = config.model.as_deref().filter(|id| !id.is_empty());
     if let Some(id) = configured.filter(|id| !ids.contains(id)) {
         ids.insert(0, id);
     }
-    let default = configured
-        .or_else(|| listed.iter().find(|model| model["isDefault"] == true)?["model"].as_str());
+    let vendors_default = listed.iter().find(|listed| listed.is_default);
+    let default = configured.or(vendors_default.map(|listed| listed.model.as_str()));
     let model = |id: &str| {
-        let entry = entry(entries, id);
-        let levels = entry["supported_reasoning_levels"]
-            .items()
-            .iter()
-            .filter_map(|level| level["effort"].non_empty());
-        let efforts: Vec<_> = levels
+        let json = entry(entries, id);
+        let entry: Entry = frames::read("a model's catalog entry", &json.to_string())?;
+        let efforts: Vec<_> = entry
+            .supported_reasoning_levels
+            .into_iter()
+            .map(|level| level.effort)
             .filter(|effort| !AGENT_EFFORTS.contains(&effort.as_str()))
             .collect();
-        let widest = entry["max_context_window"].as_u64().unwrap_or(u64::MAX);
-        Model {
+        let users_effort = config.model_reasoning_effort.as_deref();
+        let models_effort = entry.default_reasoning_level.as_deref();
+        let widest = entry.max_context_window.unwrap_or(u64::MAX);
+        let users_window = config.model_context_window.map(|window| window.min(widest));
+        Ok(Model {
             route: ROUTE.into(),
             id: id.into(),
-            name: entry["display_name"].text().into(),
-            description: entry["description"].non_empty(),
-            context_window: settings
-                .context_window
-                .map(|window| window.min(widest))
-                .or(entry["context_window"].as_u64()),
-            images: entry["input_modalities"]
-                .items()
-                .iter()
-                .any(|kind| kind == "image"),
-            default_effort: (entry["default_reasoning_level"]
-                .non_empty()
-                .filter(|effort| efforts.contains(effort)))
-            .or(efforts.last().cloned()),
+            name: entry.display_name,
+            description: entry.description.filter(|text| !text.is_empty()),
+            context_window: users_window.or(entry.context_window),
+            images: entry.input_modalities.iter().any(|kind| kind == "image"),
+            default_effort: users_effort
+                .and_then(|effort| nearest_effort(effort, &efforts))
+                .or_else(|| nearest_effort(models_effort?, &efforts))
+                .or_else(|| efforts.last().cloned()),
             efforts,
             is_default: default == Some(id),
-            extra: json!({ "of": fingerprint, "catalog": patched(&entry) }),
+            extra: json!({ "of": fingerprint, "catalog": patched(&json) }),
             ..Model::default()
-        }
+        })
     };
     ids.into_iter().map(model).collect()
+}
+
+/// The most of a model's `efforts` that is not above `wanted`, or else its least. A model that lists none may take any.
+fn nearest_effort(wanted: &str, efforts: &[String]) -> Option<String> {
+    let wanted = match wanted {
+        "ultra" => "xhigh",
+        "persistent" => "medium",
+        effort => effort,
+    };
+    if efforts.is_empty() || efforts.iter().any(|effort| effort == wanted) {
+        return Some(wanted.into());
+    }
+    let rank = |effort: &str| EFFORTS.iter().position(|known| *known == effort);
+    let most = rank(wanted)?;
+    let below = efforts
+        .iter()
+        .rfind(|effort| rank(effort).is_some_and(|rank| rank <= most));
+    below.or(efforts.first()).cloned()
 }
 
 fn merged(entry: &Value, patch: Value) -> Value {
@@ -132,13 +169,28 @@ mod tests {
           "supported_reasoning_levels": [{"effort": "low"}, {"effort": "ultra"}], "default_reasoning_level": "ultra"}]}"#;
 
     fn list(config: Value) -> Vec<Model> {
-        let settings = Settings::read(&config, &Value::Null, false);
-        models(
-            &[json!({"model": "a", "isDefault": true})],
-            &parse(OUTPUT).unwrap(),
-            &settings,
-            "v1",
-        )
+        let listed = ListedModel {
+            model: "a".into(),
+            is_default: true,
+        };
+        let config = serde_json::from_value(config).unwrap();
+        models(&[listed], &parse(OUTPUT).unwrap(), &config, "v1").unwrap()
+    }
+
+    #[test]
+    fn the_users_effort_becomes_the_nearest_that_the_model_has() {
+        let efforts = ["low", "medium", "high"].map(String::from);
+        for (wanted, nearest) in [
+            ("high", Some("high")),
+            ("max", Some("high")),
+            ("ultra", Some("high")),
+            ("persistent", Some("medium")),
+            ("minimal", Some("low")),
+            ("novel", None),
+        ] {
+            assert_eq!(nearest_effort(wanted, &efforts).as_deref(), nearest);
+        }
+        assert_eq!(nearest_effort("ultra", &[]).unwrap(), "xhigh");
     }
 
     #[test]

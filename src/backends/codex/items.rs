@@ -3,108 +3,131 @@
 //! Codex keeps the ids that it is given and makes up the rest. So a rebuilt thread repeats the items of the one that it
 //! replaces: the user's get ids that follow from their place, and the others get back those in `replayState`.
 
-use std::collections::HashMap;
+use std::borrow::Cow;
 
-use serde_json::{Value, json};
+use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::response::Response;
+use super::{
+    frames::Reasoning,
+    replay::{Ids, Kind, Labels, Replay, Stored},
+    requests::{CallResult, ResultContent},
+};
 use crate::{
     adapter::Step,
-    seam::{Block, Message, Role, ToolResult, json::Lenient},
-    tools::NameRules,
+    seam::{Block, Message, Role, ToolResult},
 };
 
-/// Marks a `replayState` as this driver's.
-const REPLAY_KEY: &str = "codex";
 /// The API has no flag for a failed call, and Codex drops its own.
 const FAILED: &str = "[The tool call failed.]\n";
 
-pub fn replay_state(response: Response, step: &Step) -> Value {
-    json!({ REPLAY_KEY: { "model": step.model.id, "items": response.items, "resultIds": response.result_ids } })
+#[derive(Debug, PartialEq, Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum InputItem<'a> {
+    Message {
+        #[serde(flatten)]
+        labels: Labels,
+        role: &'static str,
+        content: Vec<Content<'a>>,
+    },
+    Reasoning(Reasoning),
+    FunctionCall {
+        #[serde(flatten)]
+        labels: Labels,
+        call_id: &'a str,
+        name: Cow<'a, str>,
+        arguments: &'a str,
+    },
+    FunctionCallOutput {
+        id: String,
+        call_id: &'a str,
+        output: Output<'a>,
+    },
 }
 
-/// The answers among the first `foreign` messages go without their stored items.
-pub fn history(step: &Step, foreign: usize) -> Vec<Value> {
+#[derive(Debug, PartialEq, Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Content<'a> {
+    InputText { text: Cow<'a, str> },
+    InputImage { image_url: String },
+    OutputText { text: &'a str },
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum Output<'a> {
+    Text(String),
+    Parts(Vec<Content<'a>>),
+}
+
+/// All the messages. `ids` gains the stored ids that are used.
+pub fn history<'a>(step: &'a Step, ids: &mut Ids) -> Vec<InputItem<'a>> {
     let messages = &step.request.messages;
-    // The id that Codex gave a result is stored with the answer after it.
-    let stored = messages
-        .iter()
-        .filter_map(|message| message.replay[REPLAY_KEY]["resultIds"].as_object());
-    let result_ids: HashMap<_, _> = stored
-        .flatten()
-        .filter_map(|(call, id)| Some((call, id.non_empty()?)))
-        .collect();
+    let mut builder = Builder { step, ids };
     let mut items = Vec::new();
-    for (at, message) in messages.iter().enumerate() {
-        if message.role == Role::Assistant {
-            let replay = if at < foreign {
-                &Value::Null
-            } else {
-                &message.replay[REPLAY_KEY]
-            };
-            items.extend(answer(step, at, message, replay));
-            continue;
-        }
-        for (part, run) in runs(message).enumerate() {
-            items.extend(match run {
-                [Block::ToolResult(result)] => {
-                    let id = result_ids
-                        .get(&result.call_id)
-                        .cloned()
-                        .unwrap_or_else(|| id("fco", step, at, part));
-                    Some(output(id, result))
+    let mut at = 0;
+    for turn in messages.split_inclusive(|message| message.role == Role::Assistant) {
+        // The ids that Codex gave results are stored with the answer after them.
+        let mut replay = turn
+            .last()
+            .map(|answer| Replay::read(&answer.replay))
+            .unwrap_or_default();
+        for message in turn {
+            match &message.blocks[..] {
+                _ if message.role == Role::Assistant => {
+                    items.extend(builder.answer(at, message, std::mem::take(&mut replay)));
                 }
-                _ => words(id("msg", step, at, part), run),
-            });
+                [Block::ToolResult(result)] => {
+                    let stored = replay.result_ids.remove(&result.call_id);
+                    items.push(output(builder.id(Kind::Output, stored, at, 0), result));
+                }
+                _ => items.extend(words(step, at, message)),
+            }
+            at += 1;
         }
     }
     items
 }
 
 /// The last `count` messages, less their tool results.
-pub fn tail(step: &Step, count: usize) -> Vec<Value> {
+pub fn tail(step: &Step, count: usize) -> Vec<InputItem<'_>> {
     let messages = &step.request.messages;
-    let new = messages
-        .iter()
-        .enumerate()
-        .skip(messages.len().saturating_sub(count));
-    new.flat_map(|(at, message)| {
-        runs(message)
-            .enumerate()
-            .filter_map(move |(part, run)| words(id("msg", step, at, part), run))
-    })
-    .collect()
+    let start = messages.len().saturating_sub(count);
+    (start..messages.len())
+        .filter_map(|at| words(step, at, &messages[at]))
+        .collect()
 }
 
-/// The answer to an `item/tool/call`, which Codex turns into what [`output`] gives.
-pub fn call_result(result: &ToolResult) -> Value {
-    let images = result
-        .images()
-        .map(|image| json!({ "type": "inputImage", "imageUrl": image.data_url() }));
-    let content: Vec<_> = [json!({ "type": "inputText", "text": result_text(result) })]
-        .into_iter()
-        .chain(images)
-        .collect();
-    json!({ "contentItems": content, "success": !result.is_error })
-}
-
-fn output(id: String, result: &ToolResult) -> Value {
-    let text = result_text(result);
-    let images = result
-        .content
-        .iter()
-        .filter(|block| matches!(block, Block::Image(_)));
-    let output = match result.images().next() {
-        None => Value::String(text),
-        Some(_) => (!text.is_empty())
-            .then_some(Block::Text(text))
-            .iter()
-            .chain(images)
-            .filter_map(input)
-            .collect(),
+/// Codex turns this into what [`output`] gives.
+pub fn call_result(result: &ToolResult) -> CallResult {
+    let text = ResultContent::InputText {
+        text: result_text(result),
     };
-    json!({ "type": "function_call_output", "id": id, "call_id": NameRules::PLAIN.alias(&result.call_id), "output": output })
+    let images = result.images().map(|image| ResultContent::InputImage {
+        image_url: image.data_url(),
+    });
+    CallResult {
+        content_items: [text].into_iter().chain(images).collect(),
+        success: !result.is_error,
+    }
+}
+
+fn output(id: String, result: &ToolResult) -> InputItem<'_> {
+    let text = result_text(result);
+    let output = if result.images().next().is_none() {
+        Output::Text(text)
+    } else {
+        let text = (!text.is_empty()).then(|| Content::InputText { text: text.into() });
+        let images = result.images().map(|image| Content::InputImage {
+            image_url: image.data_url(),
+        });
+        Output::Parts(text.into_iter().chain(images).collect())
+    };
+    InputItem::FunctionCallOutput {
+        id,
+        call_id: &result.call_id,
+        output,
+    }
 }
 
 fn result_text(result: &ToolResult) -> String {
@@ -115,133 +138,193 @@ fn result_text(result: &ToolResult) -> String {
     }
 }
 
-/// Each result by itself, and the blocks between results together.
-fn runs(message: &Message) -> impl Iterator<Item = &[Block]> {
-    let is_result = |block: &Block| matches!(block, Block::ToolResult(_));
-    message
-        .blocks
-        .chunk_by(move |a, b| !is_result(a) && !is_result(b))
-}
-
-fn words(id: String, blocks: &[Block]) -> Option<Value> {
-    let content: Vec<_> = blocks.iter().filter_map(input).collect();
-    (!content.is_empty())
-        .then(|| json!({ "type": "message", "id": id, "role": "user", "content": content }))
-}
-
-fn input(block: &Block) -> Option<Value> {
-    match block {
-        Block::Text(text) => Some(json!({ "type": "input_text", "text": text })),
-        Block::Image(image) => {
-            Some(json!({ "type": "input_image", "image_url": image.data_url() }))
-        }
-        _ => None,
-    }
-}
-
-/// A past answer. DSH's blocks give the content; the stored items add reasoning, ids and phases if they still fit.
-fn answer(step: &Step, at: usize, message: &Message, replay: &Value) -> Vec<Value> {
-    let visible = message.blocks.iter().enumerate().filter_map(|(part, block)| match block {
-        Block::Text(text) => Some(json!({
-            "type": "message", "id": id("msg", step, at, part), "role": "assistant",
-            "content": [{ "type": "output_text", "text": text }],
-        })),
-        Block::ToolCall(call) => Some(json!({
-            "type": "function_call", "id": id("fc", step, at, part), "name": step.alias(&call.name),
-            "arguments": call.arguments, "call_id": NameRules::PLAIN.alias(&call.id),
-        })),
+fn words<'a>(step: &Step, at: usize, message: &'a Message) -> Option<InputItem<'a>> {
+    let content = message.blocks.iter().filter_map(|block| match block {
+        Block::Text(text) => Some(Content::InputText { text: text.into() }),
+        Block::Image(image) => Some(Content::InputImage {
+            image_url: image.data_url(),
+        }),
         _ => None,
     });
-    let visible: Vec<_> = visible.collect();
-    let is_reasoning = |item: &&Value| item["type"] == "reasoning";
-    let kinds = replay["items"]
-        .items()
-        .iter()
-        .filter(|item| !is_reasoning(item))
-        .map(|item| &item["type"]);
-    // Another model may be unable to decrypt the reasoning, and the API wants a model's ids only together with that.
-    if replay["model"] != step.model.id || !kinds.eq(visible.iter().map(|item| &item["type"])) {
-        return visible;
-    }
-    let (mut stored, mut items) = (replay["items"].items().iter(), Vec::new());
-    for mut item in visible {
-        for kept in stored.by_ref() {
-            if is_reasoning(&kept) {
-                items.push(kept.clone());
-                continue;
+    let content: Vec<_> = content.collect();
+    (!content.is_empty()).then(|| InputItem::Message {
+        labels: Labels {
+            id: Some(id_of_place(step, Kind::Message, at, 0)),
+            ..Labels::default()
+        },
+        role: "user",
+        content,
+    })
+}
+
+struct Builder<'a, 'b> {
+    step: &'a Step,
+    ids: &'b mut Ids,
+}
+
+impl<'a> Builder<'a, '_> {
+    /// A past answer. DSH's blocks give the content; the stored items add reasoning, ids and phases if they still fit.
+    fn answer(&mut self, at: usize, message: &'a Message, replay: Replay) -> Vec<InputItem<'a>> {
+        let visible = message.blocks.iter().filter_map(|block| match block {
+            Block::Text(_) => Some((Kind::Message, block)),
+            Block::ToolCall(_) => Some((Kind::Call, block)),
+            _ => None,
+        });
+        let stored_kinds = replay.items.iter().map(Stored::kind);
+        // Another model may be unable to decrypt the reasoning, and the API wants a model's ids only together with that.
+        let fits = replay.model == self.step.model.id
+            && stored_kinds
+                .filter(|kind| *kind != Kind::Reasoning)
+                .eq(visible.clone().map(|(kind, _)| kind));
+        let mut stored = replay.items.into_iter().filter(|_| fits);
+
+        // Reasoning after the last block is left out: the API refuses it with no item to follow.
+        let mut items = Vec::new();
+        for (kind, block) in visible {
+            let mut labels = loop {
+                match stored.next() {
+                    Some(Stored::Reasoning(mut reasoning)) => {
+                        reasoning.id = Some(self.id(Kind::Reasoning, reasoning.id, at, items.len()));
+                        items.push(InputItem::Reasoning(reasoning));
+                    }
+                    Some(Stored::Message(labels) | Stored::FunctionCall(labels)) => break labels,
+                    None => break Labels::default(),
+                }
+            };
+            labels.id = Some(self.id(kind, labels.id, at, items.len()));
+            match block {
+                Block::Text(text) => items.push(InputItem::Message {
+                    labels,
+                    role: "assistant",
+                    content: vec![Content::OutputText { text }],
+                }),
+                Block::ToolCall(call) => items.push(InputItem::FunctionCall {
+                    labels,
+                    call_id: &call.id,
+                    name: self.step.alias(&call.name),
+                    arguments: &call.arguments,
+                }),
+                _ => {}
             }
-            for key in Response::KEPT_FIELDS
-                .into_iter()
-                .filter(|key| kept[key].is_string())
-            {
-                item[key] = kept[key].clone();
-            }
-            break;
         }
-        items.push(item);
+        items
     }
-    items
+
+    /// The stored id if the API takes it, else one that follows from the item's place.
+    fn id(&mut self, kind: Kind, stored: Option<String>, at: usize, part: usize) -> String {
+        stored
+            .filter(|id| self.ids.claim(kind, id))
+            .unwrap_or_else(|| id_of_place(self.step, kind, at, part))
+    }
 }
 
 /// In the form of Codex's own ids.
-fn id(prefix: &str, step: &Step, at: usize, part: usize) -> String {
+fn id_of_place(step: &Step, kind: Kind, at: usize, part: usize) -> String {
     let place = format!("{:?} {at} {part}", step.request.options.session_id);
-    format!(
-        "{prefix}_{}",
-        uuid::Uuid::from_u128(xxh3_128(place.as_bytes()))
-    )
+    let hash = uuid::Uuid::from_u128(xxh3_128(place.as_bytes()));
+    format!("{}{hash}", kind.prefix())
 }
 
 #[cfg(test)]
 mod tests {
+    use std::collections::HashSet;
+
+    use serde_json::{Value, json};
+
     use super::*;
     use crate::testing;
 
-    fn rebuilt(model: &str, items: Value) -> Vec<Value> {
-        let replay = json!({"response": {"codex": {"model": model, "items": items}}});
-        let request = testing::request(json!({"messages": [
-            {"role": "assistant", "source": {"replayState": replay}, "content": [
-                {"type": "reasoning", "text": "hm"}, {"type": "text", "text": "so"},
-                {"type": "tool-call", "id": "c", "name": "read", "arguments": "{oops"},
-            ]},
-            {"role": "user", "content": [{"type": "tool-result", "toolCallId": "c", "isError": true, "content": "no"}, {"type": "text", "text": "go"}]},
-        ]}));
+    /// A history of one call for each of `stored`, whose answers have these stored items, in release 0.1.0's format.
+    fn rebuilt(model: &str, stored: &[Value]) -> Vec<Value> {
+        let mut messages = Vec::new();
+        for (round, items) in stored.iter().enumerate() {
+            let id = format!("c{round}");
+            let replay = json!({"response": {"codex": {"model": model, "items": items, "resultIds": {"c0": "fco_0"}}}});
+            messages.extend([
+                json!({"role": "assistant", "source": {"replayState": replay}, "content": [
+                    {"type": "reasoning", "text": "hm"}, {"type": "text", "text": "so"},
+                    {"type": "tool-call", "id": id, "name": "read", "arguments": "{oops"},
+                ]}),
+                json!({"role": "user", "content": [{"type": "tool-result", "toolCallId": id, "isError": true, "content": "no"}]}),
+            ]);
+        }
+        messages.push(json!({"role": "user", "content": "go"}));
         let mut step = Step {
-            request: request.into(),
+            request: testing::request(json!({ "messages": messages })).into(),
             ..testing::step()
         };
         step.model.id = "model".into();
-        let items = history(&step, 0);
+        let items = history(&step, &mut Ids::default());
         assert_eq!(
-            tail(&step, 1),
+            tail(&step, 2),
             items[items.len() - 1..],
             "the warm path gives the user's words the same id"
         );
-        items
+        items.iter().map(|item| json!(item)).collect()
+    }
+
+    fn reasoning(id: &str) -> Value {
+        json!({"type": "reasoning", "id": id, "summary": [{"type": "summary_text", "text": "hm"}], "encrypted_content": "x"})
+    }
+
+    fn stored(reasoning_id: &str, message_id: &str, call_id: &str) -> Value {
+        json!([
+            reasoning(reasoning_id),
+            {"type": "message", "id": message_id, "phase": "commentary"},
+            reasoning("rs_2"),
+            {"type": "function_call", "id": call_id},
+            reasoning("rs_last"),
+        ])
+    }
+
+    #[test]
+    fn stored_items_come_back_in_their_order() {
+        let items = rebuilt("model", &[stored("rs_1", "msg_1", "fc_1"), Value::from([(); 0])]);
+        assert_eq!(
+            json!(items[..5]),
+            json!([
+                reasoning("rs_1"),
+                {"type": "message", "id": "msg_1", "phase": "commentary", "role": "assistant", "content": [{"type": "output_text", "text": "so"}]},
+                reasoning("rs_2"),
+                {"type": "function_call", "id": "fc_1", "call_id": "c0", "name": "read", "arguments": "{oops"},
+                {"type": "function_call_output", "id": "fco_0", "call_id": "c0", "output": "[The tool call failed.]\nno"},
+            ])
+        );
     }
 
     #[test]
     fn stored_items_come_back_only_for_their_model_and_their_answer() {
-        let reasoning =
-            json!({"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "x"});
-        let stored = json!([reasoning, {"type": "message", "id": "msg_1", "phase": "commentary"}, {"type": "function_call", "id": "fc_1"}, reasoning]);
-        let whole = rebuilt("model", stored.clone());
-        assert_eq!((whole.len(), &whole[0]), (5, &reasoning));
-        assert_eq!(
-            json!([
-                whole[1]["phase"],
-                whole[2]["id"],
-                whole[2]["arguments"],
-                whole[3]["output"]
-            ]),
-            json!(["commentary", "fc_1", "{oops", "[The tool call failed.]\nno"])
-        );
-        let plain = rebuilt("model", Value::Null);
+        let plain = rebuilt("model", &[Value::Null]);
         assert_eq!(plain.len(), 4);
-        assert_eq!(rebuilt("other", stored), plain);
-        assert_eq!(
-            rebuilt("model", json!([reasoning, {"type": "message"}, 7])),
-            plain
-        );
+        assert_eq!(rebuilt("other", &[stored("rs_1", "msg_1", "fc_1")]), plain);
+        for odd in [json!([reasoning("rs_1"), {"type": "message"}]), json!([7])] {
+            assert_eq!(rebuilt("model", &[odd]), plain);
+        }
+    }
+
+    #[test]
+    fn ids_obey_the_api_whatever_is_stored() {
+        let long = format!("fc_{}", "x".repeat(62));
+        let rounds = [
+            stored("rs_1", "msg_1", "fc_1"),
+            stored("rs_1", "msg_1", "fc_1"),
+            stored("", "fc_2", &long),
+            stored("rs_+/=", "7", "call_1"),
+        ];
+        let items = rebuilt("model", &rounds);
+        let mut ids = HashSet::new();
+        for item in &items {
+            let id = item["id"].as_str().unwrap();
+            let prefix = match item["type"].as_str().unwrap() {
+                "reasoning" => "rs_",
+                "message" => "msg_",
+                "function_call" => "fc_",
+                _ => "fco_",
+            };
+            assert!(id.starts_with(prefix) && id.len() <= 64 && !id.contains('+'));
+            assert!(ids.insert(id), "{id}");
+        }
+        assert_eq!(items.len(), 21);
+        assert_eq!(rebuilt("model", &rounds[..3])[..15], items[..15]);
     }
 }

@@ -1,40 +1,44 @@
 //! Codex: one `codex app-server` for all conversations, each on an ephemeral thread. `presets/codex.toml` has the recipe.
 
 mod catalog;
+mod databases;
 mod failure;
+mod frames;
 mod items;
+mod provider;
+mod replay;
+mod requests;
 mod response;
 mod server;
 mod session;
 mod settings;
 mod tools;
 
-use std::{collections::VecDeque, path::PathBuf, sync::Arc, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
 use self::{
-    server::{Server, Thread},
+    provider::Provider,
+    requests::{GetAuthStatus, ListModels, ReadConfig, StartThread},
+    server::Server,
     session::CodexSession,
-    settings::{Provider, Settings},
-    tools::Offer,
+    settings::Settings,
 };
 use crate::{
     adapter::{Backend, Context, Diagnosis, LlmAdapter, Route, Session, Step},
     process::{Launch, Launcher, SharedProcess},
-    seam::{Code, Failure, Model, json::Lenient},
+    seam::{Code, Failure, Model, Report},
     tools::NameRules,
 };
 
 const ROUTE: &str = "codex";
 /// Apart from the working directory, which stays empty.
 const CATALOG_FOLDER: &str = "codex-catalogs";
-const REMEMBERED_REFUSALS: usize = 256;
 
 pub static BACKEND: Backend = Backend {
     section: "codex",
@@ -49,7 +53,6 @@ pub static BACKEND: Backend = Backend {
         Ok(Arc::new(Codex(Arc::new(Cli {
             launcher,
             shared: SharedProcess::new(idle),
-            foreign_reasoning: Mutex::default(),
         }))))
     },
 };
@@ -62,39 +65,18 @@ struct Codex(Arc<Cli>);
 struct Cli {
     launcher: Arc<Launcher>,
     shared: SharedProcess<Server>,
-    /// Conversations whose stored reasoning the API has refused, newest first, with their length at that time.
-    foreign_reasoning: Mutex<VecDeque<(Option<String>, usize)>>,
 }
 
 impl Cli {
-    fn disown_reasoning(&self, step: &Step) {
-        let mut refused = self.foreign_reasoning.lock();
-        refused.truncate(REMEMBERED_REFUSALS - 1);
-        refused.push_front((
-            step.request.options.session_id.clone(),
-            step.request.messages.len(),
-        ));
-    }
-
-    fn history(&self, step: &Step) -> Vec<Value> {
-        let refused = self.foreign_reasoning.lock();
-        let foreign = refused
-            .iter()
-            .find(|(id, _)| *id == step.request.options.session_id);
-        items::history(step, foreign.map_or(0, |(_, length)| *length))
-    }
-
     /// The server of the Codex that is installed now.
     async fn server(&self, launch: &Launch) -> Result<Arc<Server>, Failure> {
         let installed = launch.program.fingerprint();
         let usable = |server: &Server| server.is_usable() && server.fingerprint == installed;
-        self.shared
-            .get(
-                usable,
-                self.launcher
-                    .start(Server::start(launch, &self.launcher.preset.args)),
-            )
-            .await
+        let start = async {
+            let app_server = launch.clone().args(&self.launcher.preset.args);
+            Server::start(&databases::make_private(app_server, &self.launcher.scratch).await?).await
+        };
+        self.shared.get(usable, self.launcher.start(start)).await
     }
 
     /// Codex's catalog as the vendor serves it to this account, or else as it ships.
@@ -136,41 +118,21 @@ impl Cli {
 
     /// Read for every thread, as Codex does: an MCP server that the user has just added must not start either.
     async fn settings(&self, launch: &Launch, server: &Server) -> Result<Settings, Failure> {
-        let config = server.request(
-            "config/read",
-            json!({ "cwd": launch.cwd.to_string_lossy() }),
-        );
-        // Unlike `account/read`, this needs no network.
-        let login = server.request(
-            "getAuthStatus",
-            json!({ "includeToken": false, "refreshToken": false }),
-        );
-        let has_key = launch
-            .env
-            .get(std::ffi::OsStr::new(settings::API_KEY))
-            .is_some_and(|key| !key.is_empty());
-        let use_key = has_key && self.launcher.section.cli.use_api_key;
-        Ok(Settings::read(
-            &config.await?["config"],
-            &login.await.unwrap_or_default(),
-            use_key,
-        ))
-    }
-
-    async fn start_thread(
-        &self,
-        server: &Arc<Server>,
-        step: &Step,
-        mut params: Value,
-    ) -> Result<Thread, Failure> {
-        let mut offer = Offer::new(step);
-        loop {
-            params["dynamicTools"] = offer.specs();
-            match server.start_thread(params.clone()).await {
-                Err(refusal) if offer.give_way(&refusal.message) => step.alive(),
-                outcome => return outcome,
-            }
-        }
+        let config = ReadConfig {
+            cwd: launch.cwd.to_string_lossy(),
+        };
+        let login = GetAuthStatus {
+            include_token: false,
+            refresh_token: false,
+        };
+        let (config, login) = tokio::join!(server.request(&config), server.request(&login));
+        let config = config?.config;
+        let use_api_key = self.launcher.section.cli.use_api_key;
+        Ok(Settings {
+            provider: Provider::read(&config, &launch.env, use_api_key),
+            config,
+            login: login.unwrap_or_default(),
+        })
     }
 }
 
@@ -181,25 +143,24 @@ impl LlmAdapter for Codex {
         let launch = cli.launcher.launch()?;
         let server = cli.server(&launch).await?;
         let settings = cli.settings(&launch, &server).await?;
-        let (mut listed, mut cursor) = (Vec::new(), Value::Null);
+        let mut listed = Vec::new();
+        let mut cursor = None;
         loop {
-            let page = server
-                .request("model/list", json!({ "cursor": cursor }))
-                .await?;
-            listed.extend_from_slice(page["data"].items());
-            cursor = page["nextCursor"].clone();
-            if cursor.is_null() {
+            let page = server.request(&ListModels { cursor }).await?;
+            listed.extend(page.data);
+            cursor = page.next_cursor;
+            if cursor.is_none() {
                 break;
             }
         }
         // Only now, so that two processes do not refresh the login at once.
         let entries = cli.entries(&launch).await?;
-        Ok(catalog::models(
+        catalog::models(
             &listed,
             &entries,
-            &settings,
+            &settings.config,
             &server.fingerprint,
-        ))
+        )
     }
 
     /// Codex refuses the `mcp` names, and takes the other two but does not offer them.
@@ -228,31 +189,30 @@ impl LlmAdapter for Codex {
         let launch = cli.launcher.launch()?;
         let server = cli.server(&launch).await?;
         let settings = cli.settings(&launch, &server).await?;
-        if settings.credential.is_none() {
+        if settings.credential().is_none() {
             server.retire();
-            return Err(cli.launcher.reported(
-                Some(Code::MissingCredential),
-                None,
-                "Not logged in",
-            ));
+            let report = Report::certain(Code::MissingCredential, "Not logged in");
+            return Err(cli.launcher.failure(report));
         }
         let catalog = cli.catalog_file(&launch, &server, &step.model).await?;
-        let mut config = settings.overrides(&catalog, &server.version, server.avoids_websocket());
+        let mut overrides = settings.overrides(&server.version, server.avoids_websocket());
+        overrides.model_catalog_json = Some(catalog.to_string_lossy().into());
+        if settings.config.model_reasoning_summary.is_none() && !step.model.efforts.is_empty() {
+            // Codex's own default is none, which would leave DSH with nothing to show while the model thinks.
+            overrides.model_reasoning_summary = Some("auto");
+        }
         if step.request.tools.is_empty() {
             // Else Codex 0.177 sends the system prompt twice on a thread that has no tools and starts with raw items.
-            config["features.incremental_tools"] = false.into();
+            overrides.incremental_tools = Some(false);
         }
-        let params = json!({
-            "model": step.model.id, "baseInstructions": step.request.system, "cwd": launch.cwd.to_string_lossy(),
-            "config": config, "ephemeral": true, "environments": [], "approvalPolicy": "never", "sandbox": "read-only",
-            // Only raw events tell where a response ends while its calls wait.
-            "experimentalRawEvents": true,
-        });
-        let thread = cli.start_thread(&server, step, params).await?;
-        let mut session =
-            CodexSession::new(cli.clone(), thread, settings.provider == Provider::Vendor);
-        session.start_turn(step, cli.history(step)).await?;
-        Ok(Box::new(session))
+        let mut params = StartThread::new(launch.cwd.to_string_lossy(), overrides);
+        params.model = Some(&step.model.id);
+        params.base_instructions = &step.request.system;
+        params.dynamic_tools = tools::offer(step);
+        let thread = server.start_thread(&params).await?;
+        let why = "its settings or its administrator's choose that";
+        failure::check_model(&step.model.id, &thread.started.model, why)?;
+        Ok(Box::new(CodexSession::start(cli.clone(), thread, step).await?))
     }
 
     fn renew(&self) {
@@ -262,11 +222,15 @@ impl LlmAdapter for Codex {
     async fn diagnose(&self) -> Result<Diagnosis, Failure> {
         let launch = self.0.launcher.launch()?;
         let server = self.0.server(&launch).await?;
-        let credential = self.0.settings(&launch, &server).await?.credential;
+        let settings = self.0.settings(&launch, &server).await?;
+        // Only a thread tells which files Codex adds. With no turn and no WebSocket, it makes no model request.
+        let overrides = settings.overrides(&server.version, true);
+        let params = StartThread::new(launch.cwd.to_string_lossy(), overrides);
+        let thread = server.start_thread(&params).await?;
         Ok(Diagnosis {
             version: Some(server.version.clone()).filter(|version| !version.is_empty()),
-            credential,
-            ..Diagnosis::default()
+            credential: settings.credential(),
+            instruction_files: thread.started.instruction_sources.clone(),
         })
     }
 }

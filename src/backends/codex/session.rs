@@ -6,16 +6,20 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{
-    Cli, failure, items,
+    Cli, failure,
+    frames::{Notice, TurnError, TurnStatus},
+    items::{self, InputItem},
+    replay::Ids,
+    requests::{InjectItems, StartTurn},
     response::{Progress, Response},
     server::Thread,
 };
 use crate::{
     adapter::{Ending, Session, Step},
-    seam::{Code, Event, Failure, Message, json::Lenient, tool_results},
+    seam::{Code, Event, Failure, Message, tool_results},
     session::Reason,
 };
 
@@ -25,8 +29,7 @@ const TURN_END_TIMEOUT: Duration = Duration::from_secs(1);
 pub struct CodexSession {
     cli: Arc<Cli>,
     thread: Thread,
-    /// Whether the provider is Codex's own, which tries a WebSocket first.
-    on_vendor: bool,
+    ids: Ids,
     /// Codex's ids of the last answer's calls. The turn stays open while there are any.
     calls: Vec<String>,
     /// The request id of each `item/tool/call` that has come, by call id.
@@ -34,76 +37,67 @@ pub struct CodexSession {
 }
 
 impl CodexSession {
-    pub fn new(cli: Arc<Cli>, thread: Thread, on_vendor: bool) -> Self {
-        Self {
+    /// Gives a new thread the whole history and asks the model.
+    pub async fn start(cli: Arc<Cli>, thread: Thread, step: &Step) -> Result<Self, Failure> {
+        let mut ids = Ids::default();
+        let history = items::history(step, &mut ids);
+        let session = Self {
             cli,
             thread,
-            on_vendor,
+            ids,
             calls: Vec::new(),
             parked: HashMap::new(),
-        }
+        };
+        session.start_turn(step, &history).await?;
+        Ok(session)
     }
 
-    /// Adds `items` to the history and asks the model. Codex serves a thread's requests in order.
-    pub async fn start_turn(&mut self, step: &Step, items: Vec<Value>) -> Result<(), Failure> {
-        let injected = self.inject(items);
-        // Without an effort, the one in the user's config would apply, which may be a mode of Codex's own agent.
+    async fn start_turn(&self, step: &Step, items: &[InputItem<'_>]) -> Result<(), Failure> {
+        let injected = self.thread.send(&InjectItems { items });
+        // Left to itself, Codex would use the user's effort even if the model lacks it or it is a mode of its agent.
         let effort = step.effort().or(step.model.default_effort.as_deref());
-        let params = json!({ "input": [], "effort": effort, "summary": effort.map(|_| "auto") });
-        let started = self.thread.request("turn/start", params);
-        injected.await?;
-        started.await.map(drop)
+        let started = self.thread.send(&StartTurn { input: [], effort });
+        injected.reply().await?;
+        started.reply().await?;
+        Ok(())
     }
 
-    fn inject(&self, items: Vec<Value>) -> impl Future<Output = Result<Value, Failure>> + use<> {
-        self.thread
-            .request("thread/inject_items", Value::from_iter([("items", items)]))
-    }
-
-    async fn next(&mut self) -> Result<Value, Failure> {
-        let frame = self.thread.next().await?;
-        if frame["method"] == "item/tool/call" {
-            self.parked
-                .insert(frame["params"]["callId"].text().into(), frame["id"].clone());
+    async fn next(&mut self) -> Result<Notice, Failure> {
+        let notice = self.thread.next().await?;
+        if let Notice::ToolCall { request, call_id } = &notice {
+            self.parked.insert(call_id.clone(), request.clone());
         }
-        Ok(frame)
+        Ok(notice)
     }
 
-    /// Gives the open turn its results and the user's words. Returns whether the model will see exactly that.
-    async fn feed(&mut self, step: &Step, tail: &[Arc<Message>]) -> Result<bool, Failure> {
-        // The ids differ if the model repeated one.
-        if !tool_results(tail)
-            .map(|result| &result.call_id)
-            .eq(&self.calls)
-        {
-            return Ok(false);
-        }
+    /// Gives the open turn its results and the user's words.
+    async fn feed(&mut self, step: &Step, tail: &[Arc<Message>]) -> Result<(), Reason> {
         while !self.calls.iter().all(|id| self.parked.contains_key(id)) {
-            if matches!(
-                self.next().await?["method"].text(),
-                "rawResponseItem/completed" | "error" | "turn/completed"
-            ) {
-                return Ok(false);
+            let notice = self.next().await.map_err(|_| Reason::Lost)?;
+            if let Notice::Item(_) | Notice::Error(_) | Notice::TurnCompleted(_) = notice {
+                return Err(Reason::Inexact);
             }
         }
-        let words = items::tail(step, tail.len());
-        if !words.is_empty() {
+        let items = &items::tail(step, tail.len());
+        if !items.is_empty() {
             // Codex puts them after the results, provided that it has them by then.
-            self.inject(words).await?;
+            let injected = self.thread.send(&InjectItems { items });
+            injected.reply().await.map_err(|_| Reason::Lost)?;
         }
-        for result in tool_results(tail) {
-            let request = self.parked.remove(&result.call_id).unwrap_or_default();
-            self.thread.reply(request, items::call_result(result))?;
+        for (id, result) in self.calls.iter().zip(tool_results(tail)) {
+            let request = self.parked.remove(id).unwrap_or_default();
+            let sent = self.thread.reply(request, &items::call_result(result));
+            sent.map_err(|_| Reason::Lost)?;
         }
-        Ok(true)
+        Ok(())
     }
 
     async fn turn_ends(&mut self) -> bool {
         let end = async {
-            while let Ok(frame) = self.next().await {
-                match frame["method"].text() {
-                    "turn/completed" => return frame["params"]["turn"]["status"] == "completed",
-                    "item/started" | "rawResponseItem/completed" | "error" => break,
+            while let Ok(notice) = self.next().await {
+                match notice {
+                    Notice::TurnCompleted(turn) => return turn.status == TurnStatus::Completed,
+                    Notice::ItemStarted(_) | Notice::Item(_) | Notice::Error(_) => break,
                     _ => {}
                 }
             }
@@ -115,24 +109,28 @@ impl CodexSession {
     }
 
     /// Dropping the session then interrupts the retry, if there is one.
-    fn fail(&self, step: &Step, error: &Value, will_retry: bool) -> Failure {
-        if failure::is_foreign_reasoning(error) {
-            self.cli.disown_reasoning(step);
-            // A code that DSH retries. Else the conversation would fail in this way for ever.
-            let message = "Codex: the API cannot decrypt earlier reasoning, as after a change of account. \
-                Try again, and it is left out.";
-            return Failure::new(Code::Server, message);
-        }
-        let failure = failure::read(&self.cli.launcher, error, will_retry);
-        match failure.code {
-            Code::MissingCredential => self.thread.server.retire(),
-            // Codex falls back to HTTP only after all its retries, which it never gets to make.
-            Code::Transport | Code::Timeout if will_retry && self.on_vendor => {
-                self.thread.server.avoid_websocket()
-            }
-            _ => {}
+    fn fail(&self, error: &TurnError, will_retry: bool) -> Failure {
+        let report = failure::report(error, will_retry);
+        let failure = self.cli.launcher.failure(report);
+        if failure.code == Code::MissingCredential {
+            self.thread.server.retire();
         }
         failure
+    }
+
+    /// Lets Codex ask again over HTTP if it was only the WebSocket that failed, and nothing would arrive twice.
+    fn fall_back(&self, error: &TurnError, response: &Response) -> Result<(), Failure> {
+        // A proxy may refuse the upgrade with any status.
+        let is_handshake = error.message.contains("url: ws");
+        let failure = self.fail(error, false);
+        let is_connection = is_handshake || matches!(failure.code, Code::Transport | Code::Timeout);
+        if is_connection {
+            self.thread.server.avoid_websocket();
+        }
+        if is_connection && !response.has_begun {
+            return Ok(());
+        }
+        Err(failure)
     }
 }
 
@@ -142,27 +140,28 @@ impl Session for CodexSession {
         if self.thread.server.is_usable() {
             self.cli.shared.linger(&self.thread.server);
         }
-        let mut response = Response::new(!self.calls.is_empty());
+        let mut response = Response::new(step, !self.calls.is_empty());
         let ending = loop {
-            let frame = self.next().await?;
+            let notice = self.next().await?;
             step.alive();
-            match response.read(&frame, step)? {
+            match response.read(notice, step, &mut self.ids)? {
                 Progress::More => {}
                 Progress::Complete if response.diverged => break Ending::Spent,
                 Progress::Complete if !response.calls.is_empty() || self.turn_ends().await => {
                     break Ending::Warm;
                 }
                 Progress::Complete => break Ending::Spent,
-                Progress::Failed { error, .. } if failure::is_output_limit(&error) => {
+                Progress::Failed { error, .. } | Progress::FellBack(error)
+                    if failure::is_output_limit(&error) =>
+                {
                     break Ending::MaxTokens;
                 }
-                Progress::Failed { error, will_retry } => {
-                    return Err(self.fail(step, &error, will_retry));
-                }
+                Progress::Failed { error, will_retry } => return Err(self.fail(&error, will_retry)),
+                Progress::FellBack(error) => self.fall_back(&error, &response)?,
             }
         };
-        self.calls = std::mem::take(&mut response.calls);
-        step.emit(Event::Replay(items::replay_state(response, step)));
+        step.emit(Event::Replay(response.replay.to_state()));
+        self.calls = response.calls;
         Ok(ending)
     }
 
@@ -170,16 +169,11 @@ impl Session for CodexSession {
         if !self.thread.server.is_alive() {
             return Err(Reason::Lost);
         }
-        if self.calls.is_empty() {
-            return self
-                .start_turn(step, items::tail(step, tail.len()))
-                .await
-                .map_err(|_| Reason::Lost);
+        if !self.calls.is_empty() {
+            return self.feed(step, tail).await;
         }
-        self.feed(step, tail)
-            .await
-            .map_err(|_| Reason::Lost)?
-            .then_some(())
-            .ok_or(Reason::Inexact)
+        let words = items::tail(step, tail.len());
+        let started = self.start_turn(step, &words).await;
+        started.map_err(|_| Reason::Lost)
     }
 }

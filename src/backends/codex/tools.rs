@@ -1,72 +1,122 @@
 //! The host's tools as Codex's dynamic tools. Pure.
+//!
+//! Codex guesses at what a schema leaves open, mostly that it is a string. So what the schema means is spelled out.
 
-use serde_json::{Value, json};
+use std::{borrow::Cow, collections::BTreeSet};
 
-use crate::{adapter::Step, seam::Tool};
+use serde::Serialize;
+use serde_json::{Map, Value, json};
 
-/// Codex strips descriptions, then definitions and depth, from a schema that its own rewriting leaves above 5,000 bytes.
-const MAX_SCHEMA_BYTES: usize = 4_700;
+use crate::adapter::Step;
 
-pub struct Offer<'a> {
-    step: &'a Step,
-    /// The tools whose schema Codex has refused.
-    refused: Vec<&'a Tool>,
+/// Codex keeps a schema that has one of these. Of any other it keeps nothing, not even the description.
+const SHAPES: [&str; 9] = [
+    "type",
+    "$ref",
+    "anyOf",
+    "oneOf",
+    "allOf",
+    "properties",
+    "required",
+    "additionalProperties",
+    "items",
+];
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function", rename_all = "camelCase")]
+pub struct DynamicTool<'a> {
+    name: Cow<'a, str>,
+    description: &'a str,
+    input_schema: Value,
 }
 
-impl<'a> Offer<'a> {
-    pub fn new(step: &'a Step) -> Self {
-        Self {
-            step,
-            refused: Vec::new(),
+pub fn offer(step: &Step) -> Vec<DynamicTool<'_>> {
+    let tools = step.request.tools.iter().map(|tool| {
+        let mut input_schema = tool.schema();
+        spell_out(&mut input_schema);
+        DynamicTool {
+            name: step.alias(&tool.name),
+            description: &tool.description,
+            input_schema,
+        }
+    });
+    tools.collect()
+}
+
+fn spell_out(schema: &mut Value) {
+    if *schema == true {
+        *schema = json!({});
+    }
+    let Some(keywords) = schema.as_object_mut() else {
+        return;
+    };
+    for (keyword, value) in keywords.iter_mut() {
+        match (keyword.as_str(), value) {
+            ("properties" | "$defs" | "definitions", Value::Object(named)) => {
+                named.values_mut().for_each(spell_out);
+            }
+            ("anyOf" | "oneOf" | "allOf", Value::Array(list)) => list.iter_mut().for_each(spell_out),
+            ("items", value) | ("additionalProperties", value @ Value::Object(_)) => spell_out(value),
+            _ => {}
         }
     }
-
-    pub fn specs(&self) -> Value {
-        self.step
-            .request
-            .tools
-            .iter()
-            .map(|tool| self.spec(tool))
-            .collect()
+    if SHAPES.iter().any(|shape| keywords.contains_key(*shape)) {
+        return;
     }
-
-    /// If `refusal` is about a schema, moves that into its tool's description and returns true.
-    ///
-    /// One schema that Codex cannot read, such as a tuple, would else fail every request.
-    pub fn give_way(&mut self, refusal: &str) -> bool {
-        let named = |tool: &&Tool| {
-            refusal.contains(&format!(
-                "not supported for {}:",
-                self.step.alias(&tool.name)
-            ))
-        };
-        let tool = self
-            .step
-            .request
-            .tools
-            .iter()
-            .find(named)
-            .filter(|tool| !self.refused.contains(tool));
-        self.refused.extend(tool);
-        tool.is_some()
+    if let Some(types) = types_of_values(keywords) {
+        keywords.insert("type".into(), types);
+    } else if keywords.contains_key("description") {
+        keywords.insert("anyOf".into(), json!([{}]));
     }
+}
 
-    fn spec(&self, tool: &Tool) -> Value {
-        let refused = self.refused.contains(&tool);
-        let mut description = tool.description.clone();
-        if refused || tool.schema_json.len() > MAX_SCHEMA_BYTES {
-            description += &format!(
-                "\n\nThe arguments follow this JSON Schema: {}",
-                tool.schema_json
-            );
-        }
-        let mut schema = if refused {
-            json!({ "additionalProperties": true })
-        } else {
-            tool.schema()
-        };
-        // The API takes only an object's schema.
-        schema["type"] = "object".into();
-        json!({ "type": "function", "name": self.step.alias(&tool.name), "description": description, "inputSchema": schema })
+/// The `type` that fits a schema's `const` or `enum`.
+fn types_of_values(keywords: &Map<String, Value>) -> Option<Value> {
+    let values = match keywords.get("const") {
+        Some(value) => std::slice::from_ref(value),
+        None => keywords.get("enum")?.as_array()?,
+    };
+    let types: BTreeSet<_> = values
+        .iter()
+        .map(|value| match value {
+            Value::Null => "null",
+            Value::Bool(_) => "boolean",
+            Value::Number(_) => "number",
+            Value::String(_) => "string",
+            Value::Array(_) => "array",
+            Value::Object(_) => "object",
+        })
+        .collect();
+    match types.len() {
+        0 => None,
+        1 => Some(json!(types.first())),
+        _ => Some(json!(types)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_codex_would_guess_is_spelled_out() {
+        let mut schema = json!({"type": "object", "additionalProperties": true, "properties": {
+            "any": true,
+            "told": {"description": "Any value."},
+            "level": {"enum": [1, 2, null]},
+            "list": {"type": "array", "items": {"anyOf": [{"const": true}]}},
+            "enum": {"type": "integer", "enum": [1]},
+        }});
+        spell_out(&mut schema);
+        assert_eq!(
+            schema,
+            json!({"type": "object", "additionalProperties": true, "properties": {
+                "any": {},
+                "told": {"description": "Any value.", "anyOf": [{}]},
+                "level": {"enum": [1, 2, null], "type": ["null", "number"]},
+                "list": {"type": "array", "items": {"anyOf": [{"const": true, "type": "boolean"}]}},
+                "enum": {"type": "integer", "enum": [1]},
+            }})
+        );
     }
 }
