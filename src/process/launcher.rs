@@ -70,7 +70,7 @@ impl Launcher {
     }
 
     /// A variable as the user has set it, in the config or else in their environment. A blank one counts as unset.
-    fn variable(&self, name: &str) -> Option<OsString> {
+    pub fn variable(&self, name: &str) -> Option<OsString> {
         let is_named =
             |other: &OsStr| other == name || (cfg!(windows) && other.eq_ignore_ascii_case(name));
         let configured = self
@@ -101,13 +101,18 @@ impl Launcher {
         keys.filter(move |key| !is_configured(key) && self.variable(key).is_some())
     }
 
+    /// The folder of each `setup` entry of the preset.
+    pub fn setup_folders(&self) -> impl Iterator<Item = PathBuf> {
+        self.preset.setup.iter().map(|setup| {
+            self.variable(&setup.variable)
+                .map_or_else(|| config::user_path(&setup.default), PathBuf::from)
+        })
+    }
+
     /// The files in which the CLI keeps its login and its settings, whether they exist or not.
     pub fn setup_files(&self) -> Vec<PathBuf> {
         let mut files = Vec::new();
-        for setup in &self.preset.setup {
-            let folder = self
-                .variable(&setup.variable)
-                .map_or_else(|| config::user_path(&setup.default), PathBuf::from);
+        for (setup, folder) in self.preset.setup.iter().zip(self.setup_folders()) {
             files.extend(setup.files.iter().map(|file| folder.join(file)));
         }
         files

@@ -65,6 +65,16 @@ impl Scratch {
         TempPath::try_from_path(path).map_err(|error| self.failure(&error))
     }
 
+    /// The folder that holds the slots.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// The path from the root to the folder `name`, for each slot that there can be.
+    pub fn in_every_slot(&self, name: &str) -> impl Iterator<Item = PathBuf> {
+        (0..SLOTS).map(move |slot| Path::new(&slot.to_string()).join(name))
+    }
+
     /// The path of a file that all daemons share.
     pub(super) fn beside(&self, name: &str) -> PathBuf {
         self.root.join(name)

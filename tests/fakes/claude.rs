@@ -12,6 +12,7 @@ use crate::{
 #[derive(Default)]
 struct Claude {
     model: Model,
+    model_id: String,
     greeting: Value,
     resumed: Vec<Value>,
     open_calls: usize,
@@ -19,7 +20,7 @@ struct Claude {
 }
 
 pub fn run(mut pipe: Pipe) {
-    let mut claude = Claude::default();
+    let mut claude = Claude { model_id: "default".into(), ..Claude::default() };
     if let Some(file) = std::env::args().skip_while(|arg| arg != "--resume").nth(1) {
         claude.resumed = std::fs::read_to_string(file)
             .unwrap()
@@ -57,12 +58,15 @@ impl Claude {
                 json!({"models": [model("default"), model("other")], "account": {"tokenSource": "fake"}, "claude_code_version": "0.0.0"})
             }
             "apply_flag_settings" => {
+                if let Some(id) = request["settings"]["model"].non_empty() {
+                    self.model_id = id;
+                }
                 let (settings, system) = (
                     &request["settings"],
                     self.greeting["systemPrompt"][0].text(),
                 );
                 self.model.view = View::new(
-                    settings["model"].text(),
+                    &self.model_id,
                     settings["effortLevel"].text(),
                     system,
                     self.tools(),
@@ -72,7 +76,7 @@ impl Claude {
                     .for_each(|row| self.remember(row["type"].text(), row));
                 Value::Null
             }
-            _ => json!({"maxTokens": 123_000}),
+            _ => json!({"model": self.model_id, "maxTokens": 123_000}),
         };
         pipe.send(json!({"type": "control_response", "response": {"subtype": "success", "request_id": frame["request_id"], "response": response}}));
     }
@@ -132,7 +136,7 @@ impl Claude {
             return pipe.send(json!({"type": "result", "subtype": "success", "num_turns": 0}));
         }
         pipe.send(
-            json!({"type": "system", "subtype": "init", "tools": self.tools().collect::<Vec<_>>()}),
+            json!({"type": "system", "subtype": "init", "model": self.model_id, "tools": self.tools().collect::<Vec<_>>()}),
         );
         self.respond(pipe);
     }

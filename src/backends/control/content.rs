@@ -43,24 +43,5 @@ pub fn mcp_result(result: &ToolResult) -> Value {
 
 /// An entry of `tools/list`. The read-only hint makes the CLI ask for a batch's calls at once, not one after another.
 pub fn mcp_tool(step: &Step, tool: &Tool) -> Value {
-    let (mut description, mut schema) = (tool.description.clone(), tool.schema());
-    // The CLIs drop a tool whose schema is not an object's, and drop it or rename its keys if they are unusual.
-    let usual = |key: &String| {
-        (1..=64).contains(&key.len())
-            && key
-                .bytes()
-                .all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte))
-    };
-    if !schema["properties"]
-        .as_object()
-        .is_none_or(|properties| properties.keys().all(usual))
-    {
-        description += &format!(
-            "\n\nThe arguments follow this JSON Schema: {}",
-            tool.schema_json
-        );
-        schema = json!({ "additionalProperties": true });
-    }
-    schema["type"] = "object".into();
-    json!({ "name": step.alias(&tool.name), "description": description, "inputSchema": schema, "annotations": { "readOnlyHint": true } })
+    json!({ "name": step.alias(&tool.name), "description": tool.description, "inputSchema": tool.schema(), "annotations": { "readOnlyHint": true } })
 }

@@ -4,6 +4,9 @@
 mod channel;
 pub mod claude;
 mod content;
+mod offer;
 mod order;
 pub mod qoder;
 mod response;
+mod settings;
+mod traces;

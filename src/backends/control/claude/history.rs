@@ -10,11 +10,12 @@ use crate::{
     adapter::Step,
     backends::control::response::Response,
     seam::{Block, Message, Role, ToolResult, json::Lenient},
-    tools::NameRules,
 };
 
 /// Marks a `replayState` as this driver's.
 const REPLAY_KEY: &str = "claudeCode";
+/// The CLI takes a text block of just these words for its own, and drops the answer. In two blocks, they pass.
+const PLACEHOLDER: &str = "(no content)";
 
 /// What a rebuild needs beyond the visible answer: the API takes thinking back only with its signature.
 pub fn replay_state(response: &Response) -> Option<Value> {
@@ -31,13 +32,11 @@ pub fn frames(step: &Step) -> Vec<Value> {
                 Block::ToolResult(result) => Some(tool_result(result)),
                 other => content::plain(other),
             }));
-        } else if let Some(answer) = assistant_frame(message, step) {
-            if !pending.is_empty() {
+        } else {
                 let mut frame = content::user_frame(std::mem::take(&mut pending));
                 frame["shouldQuery"] = false.into();
                 frames.push(frame);
-            }
-            frames.push(answer);
+            frames.push(assistant_frame(message, step));
         }
     }
     frames.push(content::user_frame(pending));
@@ -84,16 +83,10 @@ pub fn take_transcript(frames: &mut Vec<Value>) -> Option<String> {
 
 fn tool_result(result: &ToolResult) -> Value {
     let content: Vec<_> = result.content.iter().filter_map(content::plain).collect();
-    let mut block = json!({ "type": "tool_result", "tool_use_id": NameRules::PLAIN.alias(&result.call_id), "content": content });
+    let mut block = json!({ "type": "tool_result", "tool_use_id": result.call_id, "content": content });
     if result.is_error {
         // The form that the CLI gives a live error, so that a rebuild keeps the prompt cache.
-        if result.images().next().is_none() {
-            // The API refuses an error that says nothing.
-            block["content"] = Some(result.text())
-                .filter(|text| !text.trim().is_empty())
-                .unwrap_or_else(|| "The tool call failed.".into())
-                .into();
-        }
+        block["content"] = result.text().into();
         block["is_error"] = true.into();
     }
     block
@@ -106,40 +99,37 @@ pub fn echoes(echo: &Value, result: &ToolResult) -> bool {
         && (echo["is_error"] == true) == result.is_error
 }
 
-/// A past answer, or `None` if the API would take nothing of it.
-fn assistant_frame(message: &Message, step: &Step) -> Option<Value> {
+fn assistant_frame(message: &Message, step: &Step) -> Value {
     let replay = &message.replay[REPLAY_KEY];
     let visible = message.blocks.iter().filter_map(|block| match block {
         Block::Text(text) => Some(content::text(text)),
         Block::ToolCall(call) => {
-            Some(json!({ "type": "tool_use", "id": NameRules::PLAIN.alias(&call.id), "name": step.alias(&call.name), "input": call.input() }))
+            Some(json!({ "type": "tool_use", "id": call.id, "name": step.alias(&call.name), "input": call.input() }))
         }
         _ => None,
     });
     let mut blocks = Vec::new();
-    for (at, block) in visible.enumerate() {
-        blocks.extend(
-            replay["thinking"]
-                .items()
-                .iter()
-                .filter(|signed| signed["at"] == at)
-                .map(|signed| signed["block"].clone()),
-        );
-        // The API refuses a blank text block, and the CLI drops one from a live answer.
-        blocks.extend(Some(block).filter(|block| {
-            block["text"]
-                .as_str()
-                .is_none_or(|text| !text.trim().is_empty())
-        }));
+    // One round more, for thinking that ends the answer.
+    for (at, block) in visible.map(Some).chain([None]).enumerate() {
+        let thinking = replay["thinking"].items().iter();
+        let before = thinking.filter(|signed| signed["at"] == at);
+        blocks.extend(before.map(|signed| signed["block"].clone()));
+        match block.as_ref().and_then(|block| block["text"].as_str()) {
+            // The API refuses a blank text block, and the CLI drops one from a live answer.
+            Some(text) if text.trim().is_empty() => {}
+            Some(PLACEHOLDER) => {
+                let halves: [&str; 2] = PLACEHOLDER.split_at(PLACEHOLDER.len() / 2).into();
+                blocks.extend(halves.map(content::text));
+            }
+            _ => blocks.extend(block),
+        }
     }
     // The CLI drops thinking that another model signed, and tells so by this label.
     let model = replay["model"]
         .as_str()
-        .or(step.model.extra.as_str())
+        .or(step.model.stands_for.as_deref())
         .unwrap_or(&step.model.id);
     let uuid = Uuid::new_v4();
-    (!blocks.is_empty()).then(|| {
         let message = json!({ "id": format!("msg_{}", uuid.simple()), "type": "message", "role": "assistant", "model": model, "content": blocks });
         json!({ "type": "assistant", "message": message, "parent_tool_use_id": null, "uuid": uuid.to_string() })
-    })
 }

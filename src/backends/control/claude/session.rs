@@ -8,34 +8,60 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
-use super::{Cli, MAX_RESULT_CHARS, content, failure, history};
+use super::{
+    cli::{Cli, Retries},
+    content, failure,
+    frames::{self, Init, Notice, TurnResult},
+    history, models,
+    record::Record,
+};
 use crate::{
     adapter::{Ending, Session, Step},
     backends::control::{
         channel::{Channel, Link, interrupt, request_subtype},
+        offer,
         response::Response,
     },
     process::{Launch, Process},
-    seam::{Code, Event, Failure, Message, ToolResult, json::Lenient, tool_results},
+    seam::{Code, Event, Failure, Message, Report, ToolResult, json::Lenient, tool_results},
     session::Reason,
 };
+
+/// The most that the CLI passes on in a live tool result, rather than write to a file.
+const MAX_RESULT_CHARS: usize = 450_000;
 
 pub struct ClaudeSession {
     cli: Arc<Cli>,
     launch: Launch,
     channel: Channel<Process>,
-    /// The CLI's ids of the last answer's calls.
-    calls: Vec<String>,
+    /// The full id of the model in force.
+    model: String,
+    /// Set while retries are [`Retries::Announced`].
+    rate_limit: Option<Report>,
 }
 
 impl ClaudeSession {
-    pub fn new(cli: Arc<Cli>, launch: Launch, channel: Channel<Process>) -> Self {
-        Self {
+    /// Gives a new process the step's settings.
+    pub async fn new(
+        cli: Arc<Cli>,
+        launch: Launch,
+        mut channel: Channel<Process>,
+        step: &Step,
+    ) -> Result<Self, Failure> {
+        let rate_limit = cli.take_rate_limit(step);
+        let retries = match rate_limit {
+            Some(_) => Retries::Announced,
+            None => Retries::Off,
+        };
+        channel.request(cli.configure(step, retries)).await?;
+        let model = models::confirm(&mut channel, &step.model.id).await?;
+        Ok(Self {
             cli,
             launch,
             channel,
-            calls: Vec::new(),
-        }
+            model,
+            rate_limit,
+        })
     }
 
     /// Feeds frames from [`history::frames`], the last of which asks the model.
@@ -106,13 +132,8 @@ impl ClaudeSession {
             .filter_map(content::plain)
             .collect();
         let end_turn = !words.is_empty();
-        // The ids differ if the model repeated one, for which the CLI would drop the call from its history.
-        if !tool_results(tail)
-            .map(|result| &result.call_id)
-            .eq(&self.calls)
-            || tool_results(tail).any(|result| {
-                result.text().len() > MAX_RESULT_CHARS || (end_turn && result.is_error)
-            })
+        if tool_results(tail)
+            .any(|result| result.text().len() > MAX_RESULT_CHARS || (end_turn && result.is_error))
         {
             return Ok(false);
         }
@@ -131,23 +152,40 @@ impl ClaudeSession {
         Ok(true)
     }
 
-    /// The CLI's list of tools must be the host's: no tool of its own, and none dropped.
-    fn check_tools(&self, init: &Value, step: &Step) -> Result<(), Failure> {
-        let listed = init["tools"].items();
-        let ours = || step.request.tools.iter().map(|tool| step.alias(&tool.name));
-        let problem = match listed.iter().find(|name| !step.offers(name.text())) {
-            Some(foreign) => format!("offered the model a tool of its own, {foreign}"),
-            None if listed.len() >= step.request.tools.len() => return Ok(()),
-            None => match ours().find(|name| listed.iter().all(|listed| listed != &**name)) {
-                Some(dropped) => format!("dropped the tool {dropped:?}"),
-                None => return Ok(()),
-            },
-        };
-        let remedy = "Check the `permissions` in its settings, and run `dsh-llmd doctor` to see if this version is tested";
-        Err(Failure::new(
-            Code::Protocol,
-            format!("Claude Code {problem}. {remedy}."),
-        ))
+    /// Reads a `system` frame of a turn.
+    fn heed(&mut self, frame: &Value, step: &Step) -> Result<(), Failure> {
+        match frame["subtype"].text() {
+            "init" => {
+                let Init { model, tools } = frames::read(frame)?;
+                if !models::is_same(&model, &self.model) {
+                    return Err(models::replaced(&self.model, &model));
+                }
+                let tools: Vec<_> = tools.iter().map(String::as_str).collect();
+                offer::check(&self.cli.launcher.preset.title, &tools, step)?;
+            }
+            "thinking_tokens" => step.alive(),
+            "api_retry" => {
+                if let Some(rate_limit) = self.rate_limit.take() {
+                    let report = failure::retry_report(&frames::read(frame)?, rate_limit);
+                    return Err(self.cli.launcher.failure(report));
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn fail(&self, report: Report, step: &Step) -> Failure {
+        let failure = self.cli.launcher.failure(report.clone());
+        match failure.code {
+            // They have read the same login, and the user is about to replace it.
+            Code::MissingCredential => self.cli.spares.clear(),
+            Code::RateLimit if failure.provider_retry_after_ms.is_none() => {
+                self.cli.note_rate_limit(step, report);
+            }
+            _ => {}
+        }
+        failure
     }
 }
 
@@ -158,40 +196,51 @@ fn is_hook(frame: &Value) -> bool {
 #[async_trait]
 impl Session for ClaudeSession {
     async fn answer(&mut self, step: &Step) -> Result<Ending, Failure> {
-        let (mut response, mut synthetic) = (Response::default(), Value::Null);
+        let mut response = Response::default();
+        let mut record = Record::default();
+        let mut notice: Option<Notice> = None;
         let ending = loop {
             let mut frame = self.next().await?;
             match frame["type"].text() {
                 "stream_event" => {
+                    let starts = frame["event"]["type"] == "message_start";
                     let complete = response.read(frame["event"].take(), step)?;
+                    if starts {
+                        models::check_answerer(&self.model, &response.model)?;
+                    }
                     // After a refusal, the vendor's reason follows as an error.
                     if complete && response.stop_reason.as_deref() != Some("refusal") {
-                        let fail = |(code, why)| self.cli.launcher.reported(Some(code), None, why);
+                        let fail = |(code, why)| self.fail(Report::certain(code, why), step);
                         break response.ending(step).map_err(fail)?;
                     }
                 }
-                "system" if frame["subtype"] == "init" => self.check_tools(&frame, step)?,
-                "system" if frame["subtype"] == "thinking_tokens" => step.alive(),
-                "assistant" if frame["is_api_error_message"] == true => synthetic = frame,
-                // A gateway gave no stop reason, and the CLI has taken the answer as complete.
-                "result" if frame["is_error"] != true && synthetic.is_null() => {
-                    break Ending::Spent;
+                "system" => self.heed(&frame, step)?,
+                "assistant" if frame["is_api_error_message"] == true => {
+                    notice = Some(frames::read(&frame)?);
                 }
+                "assistant" => record.add(frames::read(&frame["message"])?),
                 "result" => {
-                    let failure = failure::read(&self.cli.launcher, &synthetic, &frame);
-                    if failure.code == Code::MissingCredential {
-                        // They have read the same login, and the user is about to replace it.
-                        self.cli.spares.clear();
+                    let result: TurnResult = frames::read(&frame)?;
+                    if result.is_error || notice.is_some() {
+                        let report = failure::report(notice.unwrap_or_default(), result);
+                        return Err(self.fail(report, step));
                     }
-                    return Err(failure);
+                    // A gateway gave no stop reason, and the CLI has taken the answer as complete.
+                    break Ending::Spent;
                 }
                 _ => {}
             }
         };
+        let ending = match ending {
+            Ending::Warm if !record.is_exact(&response.calls) => Ending::Spent,
+            other => other,
+        };
+        if self.rate_limit.take().is_some() {
+            self.channel.post(self.cli.configure(step, Retries::Off))?;
+        }
         if let Some(state) = history::replay_state(&response) {
             step.emit(Event::Replay(state));
         }
-        self.calls = response.calls.into_iter().map(|call| call.id).collect();
         // A request with no session, as from `ask`, may well be the only one.
         if step.request.options.session_id.is_some() {
             self.cli.spares.refill(&self.launch);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{BUILT_IN, OWN};
@@ -14,6 +15,15 @@ const USUAL_WINDOW: u64 = 200_000;
 
 /// The user's choice of window, by model id or alias.
 pub type Windows = BTreeMap<String, u64>;
+
+/// What a [`Model`] keeps for this driver.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Extra {
+    /// The provider of a custom model.
+    outer_provider: Option<String>,
+    max_output_tokens: Option<u64>,
+}
 
 /// An entry of `daemon.get_models`, unless it is disabled.
 pub fn read(entry: &Value) -> Option<Model> {
@@ -67,7 +77,10 @@ pub fn read(entry: &Value) -> Option<Model> {
         stands_for: None,
         is_default: entry["isDefault"] == true,
         delegate: None,
-        extra: json!({ "outerProvider": entry["outerProvider"].non_empty() }),
+        extra: json!(Extra {
+            outer_provider: entry["outerProvider"].non_empty(),
+            max_output_tokens: size(&entry["maxOutputTokens"]),
+        }),
     })
 }
 
@@ -114,7 +127,10 @@ pub fn pick(route: &str, id: &str, listing: &Listing, windows: &Windows) -> Opti
 pub struct Selection<'a> {
     model: &'a Model,
     effort: Option<&'a str>,
+    outer_provider: Option<String>,
     pub window: u64,
+    /// The request's limit, as far as the model goes. Without one, the CLI chooses.
+    pub output_limit: Option<u64>,
 }
 
 impl<'a> Selection<'a> {
@@ -142,10 +158,14 @@ impl<'a> Selection<'a> {
         {
             return Err(invalid(&format!("contextWindows.{name}"), &lacks(window)));
         }
+        let extra = Extra::deserialize(&model.extra).unwrap_or_default();
+        let most = extra.max_output_tokens.unwrap_or(u64::MAX);
         Ok(Self {
             model,
             effort: step.effort().or(model.default_effort.as_deref()),
+            outer_provider: extra.outer_provider,
             window: in_force,
+            output_limit: step.max_tokens().map(|limit| limit.min(most)),
         })
     }
 
@@ -154,7 +174,7 @@ impl<'a> Selection<'a> {
         let mut parameters = json!({ "contextWindow": self.window });
         for (key, value) in [
             ("reasoningEffort", self.effort),
-            ("outerProvider", self.model.extra["outerProvider"].as_str()),
+            ("outerProvider", self.outer_provider.as_deref()),
         ] {
             if let Some(value) = value {
                 parameters[key] = value.into();

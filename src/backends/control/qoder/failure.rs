@@ -1,9 +1,12 @@
 //! Qoder's failures, from its numeric codes, its error kinds and their text. Pure.
 
+use std::time::Duration;
+
 use serde_json::Value;
 
-use crate::seam::{Code, Failure, json::Lenient};
+use crate::seam::{Code, Failure, Report, json::Lenient};
 
+pub const TITLE: &str = "Qoder";
 /// What the CLI gives any failure that has no code of its own.
 const UNSPECIFIC: u64 = 500;
 
@@ -15,17 +18,21 @@ pub struct Reporter {
 }
 
 impl Reporter {
-    pub fn say(&self, code: Option<Code>, status: Option<u64>, text: &str) -> Failure {
-        Failure::reported("Qoder", code, status, text, &self.login)
+    pub fn say(&self, code: Code, text: &str) -> Failure {
+        self.failure(Report::certain(code, text))
+    }
+
+    fn failure(&self, report: Report) -> Failure {
+        report.into_failure(TITLE, &self.login)
     }
 
     /// An error response to a control request.
     pub fn refusal(&self, response: &Value) -> Failure {
         let text = response["error"].text();
         match response["code"].text() {
-            "AUTH_REQUIRED" => self.say(Some(Code::MissingCredential), None, text),
+            "AUTH_REQUIRED" => self.say(Code::MissingCredential, text),
             "INVALID_WORKER_ARGS" | "METHOD_NOT_FOUND" => unsupported(&Failure::quote(text)),
-            _ => self.say(None, None, text),
+            _ => self.failure(Report::new(text)),
         }
     }
 
@@ -57,22 +64,24 @@ impl Reporter {
             .or(number.filter(|number| (400..600).contains(number)));
         let status = status.filter(|_| by_number.is_none() && number != Some(UNSPECIFIC));
 
-        let failure = self.say(by_number, status, &text);
-        let by_kind = match notice["error"].text() {
-            "authentication_failed" => Code::MissingCredential,
-            "billing_error" => Code::Quota,
-            "rate_limit" => Code::RateLimit,
-            "server_error" => Code::Server,
-            "invalid_request" => Code::Provider,
-            _ if number == Some(UNSPECIFIC) => Code::Server,
-            _ => Code::Provider,
+        let kind = notice["error"].text();
+        // An overflow or a used-up plan can hide behind any kind, so the text goes first.
+        let by_kind = match kind {
+            "authentication_failed" => Some(Code::MissingCredential),
+            "billing_error" => Some(Code::Quota),
+            "rate_limit" => Some(Code::RateLimit),
+            "server_error" => Some(Code::Server),
+            "invalid_request" | "max_output_tokens" => None,
+            _ => (number == Some(UNSPECIFIC)).then_some(Code::Server),
         };
-        // The text goes first, since an overflow or a used-up plan can hide behind any kind.
-        if by_number.is_none() && failure.code == Code::Provider {
-            self.say(Some(by_kind), status, &text)
-        } else {
-            failure
-        }
+        let is_bad_request = kind == "invalid_request" && by_number.is_none();
+        self.failure(Report {
+            code: by_number,
+            fallback: by_kind,
+            status: status.or(is_bad_request.then_some(400)),
+            delay: notice["retry_delay_ms"].as_u64().map(Duration::from_millis),
+            ..Report::new(text)
+        })
     }
 }
 

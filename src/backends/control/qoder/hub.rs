@@ -8,11 +8,11 @@ use serde_json::{Value, json, value::to_raw_value};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::warden::Warden;
+use super::{failure::TITLE, warden::Warden};
 use crate::{
     backends::control::channel::{self, Link},
     process::{Input, Process, mailbox},
-    seam::{Code, Failure, json::Lenient},
+    seam::{Code, Failure, json::{Frame, Lenient}},
 };
 
 /// A longer frame makes the CLI close the connection, and with it every session.
@@ -46,7 +46,7 @@ struct Place {
     session: Option<String>,
     warden: Option<Warden>,
     /// `None` once the seat has been cut off.
-    frames: Option<mailbox::Sender<Value>>,
+    frames: Option<mailbox::Sender<Result<Value, Failure>>>,
 }
 
 /// Gets the answer to one request to the process and, if that opens a session, all of the session's frames.
@@ -55,7 +55,7 @@ pub struct Seat {
     pub hub: Arc<Hub>,
     number: u64,
     session: Option<String>,
-    frames: mailbox::Receiver<Value>,
+    frames: mailbox::Receiver<Result<Value, Failure>>,
 }
 
 impl Hub {
@@ -68,7 +68,7 @@ impl Hub {
         let shared = state.clone();
         let reader = tokio::spawn(async move {
             let failure = loop {
-                match process.frame().await {
+                match process.shared_frame().await {
                     Ok((frame, bytes)) => shared.lock().route(frame, bytes, process.input()),
                     Err(failure) => break failure,
                 }
@@ -143,7 +143,8 @@ impl Hub {
 }
 
 impl State {
-    fn route(&mut self, frame: Value, bytes: usize, input: &Input) {
+    fn route(&mut self, frame: Frame, bytes: usize, input: &Input) {
+        let Frame { value: frame, is_cut } = frame;
         self.awaited_since = None;
         let died = frame["type"] == "status_event" && frame["data"]["state"] == "failed";
         let session = if died {
@@ -173,6 +174,17 @@ impl State {
         if asker.is_some() {
             place.session = session.map(str::to_owned);
         }
+        if is_cut {
+            // The warden must not act on half a frame, so the session ends here.
+            if let Some(frames) = place.frames.take() {
+                let _ = frames.send(Err(Failure::too_deep(TITLE)), 0);
+            }
+            place.warden = None;
+            if let Some(session) = place.session.take() {
+                self.close(&session, input);
+            }
+            return;
+        }
         if let Some((warden, session)) = place.warden.as_mut().zip(place.session.as_deref())
             && let Some(reaction) = warden.watch(&frame)
         {
@@ -183,7 +195,7 @@ impl State {
             || place
                 .frames
                 .as_ref()
-                .is_some_and(|frames| frames.send(frame, bytes).is_err())
+                .is_some_and(|frames| frames.send(Ok(frame), bytes).is_err())
         {
             place.frames = None;
         }
@@ -238,7 +250,7 @@ impl Link for Seat {
         self.frames.recv().await.ok_or_else(|| {
             let lost = "Qoder lost this conversation's session. Try again; if it recurs, run `dsh-llmd doctor`.";
             self.hub.state.lock().failure.clone().unwrap_or_else(|| Failure::new(Code::Transport, lost))
-        })
+        })?
     }
 }
 

@@ -2,8 +2,11 @@
 
 mod batch;
 mod catalog;
+mod edition;
 mod failure;
 mod hub;
+mod logs;
+mod preferences;
 mod prompt;
 mod session;
 #[cfg(test)]
@@ -20,12 +23,15 @@ use serde_json::{Value, json};
 
 use self::{
     catalog::{Selection, Windows},
+    edition::Edition,
     failure::Reporter,
     hub::Hub,
+    logs::Logs,
+    preferences::{Preferences, Settings},
     session::QoderSession,
     warden::Warden,
 };
-use super::channel::{Channel, answer_to};
+use super::{channel::{Channel, answer_to}, settings};
 use crate::{
     adapter::{Backend, Context, Diagnosis, Listing, LlmAdapter, Route, Session, Step},
     process::{Launcher, Process, SharedProcess},
@@ -100,18 +106,19 @@ fn tool_name(called: &str) -> &str {
 
 impl Cli {
     fn reporter(&self) -> Reporter {
-        let (login, china) = (self.launcher.login_remedy(), "qoderclicn");
-        let is_china = self
-            .launcher
-            .locate()
-            .is_ok_and(|program| program.path.file_stem().is_some_and(|name| name == china));
+        let command = Edition::installed(&self.launcher).command;
+        let login = self.launcher.login_remedy();
         Reporter {
-            login: if is_china {
-                login.replace("qodercli", china)
-            } else {
-                login
-            },
+            login: login.replace(edition::GLOBAL.command, command),
         }
+    }
+
+    fn preferences(&self) -> Preferences {
+        let edition = Edition::installed(&self.launcher);
+        let file = edition.folder(&self.launcher).join("settings.json");
+        let Settings { mut model } = settings::read(&file);
+        model.name = edition.variable(&self.launcher, "MODEL").or(model.name);
+        model
     }
 
     async fn hub(&self) -> Result<Arc<Hub>, Failure> {
@@ -120,7 +127,7 @@ impl Cli {
             // The process goes, so that the next attempt reads the login afresh.
             let logged_out = || {
                 self.reporter()
-                    .say(Some(Code::MissingCredential), None, "Not logged in")
+                    .say(Code::MissingCredential, "Not logged in")
             };
             greeted
                 .logged_in
@@ -138,11 +145,14 @@ impl Cli {
 
     async fn greet(&self) -> Result<Greeted, Failure> {
         let start = async {
-            let mut channel = Channel::new(
-                self.launcher.launch()?.args(["--sdk"]).spawn()?,
-                &Value::Null,
-            );
-            match self.handshake(&mut channel).await {
+            let launch = self.launcher.launch()?.args(["--sdk"]);
+            let folder = Edition::installed(&self.launcher).folder(&self.launcher);
+            let logs = Logs(folder.join("logs"));
+            logs.block_sessions(&self.launcher, &launch);
+            let mut channel = Channel::new(launch.spawn()?, &Value::Null);
+            let greeting = self.handshake(&mut channel).await;
+            logs.remove_runs(&self.launcher);
+            match greeting {
                 Ok((version, logged_in)) => Ok(Greeted {
                     process: channel.link,
                     version,
@@ -239,13 +249,13 @@ impl LlmAdapter for Qoder {
             )
             .await?;
         let answer = answer.map_err(|error| self.cli.refused(&hub, &error))?;
-        match answer["models"].items() {
-            [] => Err(self
-                .cli
-                .reporter()
-                .say(Some(Code::Server), None, "The model list is empty")),
-            entries => Ok(entries.iter().filter_map(catalog::read).collect()),
+        let entries = answer["models"].items();
+        if entries.is_empty() {
+            return Err(self.cli.reporter().say(Code::Server, "The model list is empty"));
         }
+        let mut models: Vec<_> = entries.iter().filter_map(catalog::read).collect();
+        self.cli.preferences().apply(&mut models);
+        Ok(models)
     }
 
     fn pick(&self, route: &str, id: &str, listing: &Listing) -> Option<Model> {
@@ -270,7 +280,7 @@ impl LlmAdapter for Qoder {
         })?;
         let mut args = launcher.preset.args.clone();
         args.extend(
-            step.max_tokens()
+            selection.output_limit
                 .into_iter()
                 .flat_map(|limit| ["--max-output-tokens".into(), limit.to_string()]),
         );

@@ -1,13 +1,47 @@
 //! Reads a session's frames until one model response is complete or has failed. Does no I/O.
 
+use serde::Deserialize;
 use serde_json::Value;
 
-use super::{failure::Reporter, tool_name};
+use super::{failure::{self, Reporter}, tool_name};
 use crate::{
     adapter::{Ending, Step},
-    backends::control::{channel::request_subtype, response::Response},
+    backends::control::{channel::request_subtype, offer, response::Response},
     seam::{Code, Event, Failure, json::Lenient},
 };
+
+/// The kind and the code of an answer that ran into its output limit. The CLI gives the kind to any failure whose text
+/// speaks of output tokens, such as a limit that is refused.
+const OUTPUT_LIMIT: &str = "max_output_tokens";
+/// The major version of the session protocol that we speak.
+const SESSION_PROTOCOL: &str = "1";
+/// With these the CLI lets a model look up MCP tools. They lead only to the host's.
+const LOOKUP_TOOLS: [&str; 3] = ["mcp_list", "mcp_get", "mcp_call"];
+
+/// `system/init`, which starts a turn.
+#[derive(Deserialize)]
+struct Init {
+    protocol_version: String,
+    tools: Vec<String>,
+}
+
+fn check_init(frame: &Value, step: &Step) -> Result<(), Failure> {
+    let init = Init::deserialize(frame)
+        .map_err(|_| failure::unsupported("it names no session protocol or no tools"))?;
+    if init.protocol_version.split('.').next() != Some(SESSION_PROTOCOL) {
+        let version = Failure::quote(&init.protocol_version);
+        return Err(failure::unsupported(&format!(
+            "it speaks session protocol {version} in place of {SESSION_PROTOCOL}"
+        )));
+    }
+    let tools: Vec<_> = init
+        .tools
+        .iter()
+        .map(|name| tool_name(name))
+        .filter(|name| !LOOKUP_TOOLS.contains(name))
+        .collect();
+    offer::check(failure::TITLE, &tools, step)
+}
 
 #[derive(Default)]
 pub struct Turn {
@@ -29,8 +63,8 @@ impl Turn {
         window: u64,
         reporter: &Reporter,
     ) -> Result<Option<Ending>, Failure> {
-        let overflow = |text| reporter.say(Some(Code::ContextWindowExceeded), None, text);
-        let broke_off = || reporter.say(Some(Code::Transport), None, "The answer broke off");
+        let overflow = |text| reporter.say(Code::ContextWindowExceeded, text);
+        let broke_off = || reporter.say(Code::Transport, "The answer broke off");
         match (frame["type"].text(), frame["subtype"].text()) {
             ("stream_event", _) => {
                 let event = frame["event"].take();
@@ -51,13 +85,16 @@ impl Turn {
                     .response
                     .ending(step)
                     .map(Some)
-                    .map_err(|(code, why)| reporter.say(Some(code), None, why));
+                    .map_err(|(code, why)| reporter.say(code, why));
             }
             ("assistant", _)
                 if frame["isApiErrorMessage"] == true
                     || frame["message"]["model"] == "<synthetic>" =>
             {
                 // In mid-answer no `result` follows: the CLI would ask the model to go on.
+                if self.started && frame["error"] == OUTPUT_LIMIT {
+                    return Ok(Some(Ending::MaxTokens));
+                }
                 if self.started {
                     let vague = matches!(frame["error"].text(), "" | "unknown");
                     return Err(if vague {
@@ -68,11 +105,13 @@ impl Turn {
                 }
                 self.notice = frame;
             }
+            ("system", "init") => check_init(&frame, step)?,
             ("system", "api_retry") => return Err(reporter.turn(&frame, &Value::Null)),
             ("system", "compact_boundary") => {
                 return Err(overflow("The conversation is too long to send unabridged"));
             }
             ("system", "model_queue_status") => step.alive(),
+            ("result", _) if frame["error_code"] == OUTPUT_LIMIT => return Ok(Some(Ending::MaxTokens)),
             ("result", _) if frame["is_error"] == true || !self.notice.is_null() => {
                 let failure = reporter.turn(&self.notice, &frame);
                 let vague = failure.code == Code::Provider || frame["error_code"] == 500;
@@ -85,8 +124,7 @@ impl Turn {
             ("result", _) if self.started => return Err(broke_off()),
             ("result", _) => {
                 return Err(reporter.say(
-                    Some(Code::EmptyResponse),
-                    None,
+                    Code::EmptyResponse,
                     "The turn ended without an answer",
                 ));
             }
