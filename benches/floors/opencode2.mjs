@@ -10,7 +10,10 @@ const newId = (prefix) => prefix + crypto.randomUUID().replaceAll("-", "");
 export async function start({ env, dir, model: modelId, system, tools }) {
   const plugins = ["guard", "plugin"].map((name) => {
     const folder = join(dir, "dsh-llmd-plugins", name);
-    cpSync(new URL(`../../src/backends/opencode/${name}.js`, import.meta.url), join(folder, "index.js"));
+    cpSync(
+      new URL(`../../src/backends/opencode/${name}.js`, import.meta.url),
+      join(folder, "index.js"),
+    );
     return folder;
   });
   const config = {
@@ -93,7 +96,10 @@ export async function start({ env, dir, model: modelId, system, tools }) {
       else if (type === "session.tool.input.started")
         content.push({ type: "tool", id: data.id, name: data.name, time });
       else if (type === "session.tool.called")
-        content.find(({ id }) => id === data.id).state = { status: "completed", input: { json: JSON.stringify(data.input) } };
+        content.find(({ id }) => id === data.id).state = {
+          status: "completed",
+          input: { json: JSON.stringify(data.input) },
+        };
       else if (type === "session.execution.failed") throw new Error(data.error.message);
       return type === "session.step.ended";
     });

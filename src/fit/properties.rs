@@ -138,7 +138,9 @@ fn check_schema(schema: &Value, root: &Value, api: Api) {
     for (keyword, value) in keywords {
         let inner: Vec<_> = match keyword.as_str() {
             "items" | "not" | "additionalProperties" => vec![value],
-            "anyOf" | "oneOf" | "allOf" | "prefixItems" => value.as_array().unwrap().iter().collect(),
+            "anyOf" | "oneOf" | "allOf" | "prefixItems" => {
+                value.as_array().unwrap().iter().collect()
+            }
             "properties" | "$defs" | "dependentSchemas" => {
                 assert!(api == Api::Responses || value.get("a b").is_none());
                 value.as_object().unwrap().values().collect()
@@ -271,12 +273,17 @@ fn three_rounds(id: &str, api: Api) -> Vec<(String, String)> {
     let messages = ["one", "two", "three"].map(round).concat();
     let fitted = fitted(&Arc::new(request(json!({"messages": messages}))), api);
     let results = tool_results(&fitted.request.messages);
-    results.map(|result| (result.call_id.clone(), result.text())).collect()
+    results
+        .map(|result| (result.call_id.clone(), result.text()))
+        .collect()
 }
 
 #[test]
 fn rounds_that_share_an_id_keep_their_own_results() {
-    for (id, api) in ["look:0", "call_0", ""].into_iter().zip([Api::Anthropic; 3]) {
+    for (id, api) in ["look:0", "call_0", ""]
+        .into_iter()
+        .zip([Api::Anthropic; 3])
+    {
         let (ids, results): (HashSet<_>, Vec<_>) = three_rounds(id, api).into_iter().unzip();
         assert_eq!(ids.len(), 3);
         assert_eq!(results, ["one", "two", "three"]);

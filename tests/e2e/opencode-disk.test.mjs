@@ -25,7 +25,10 @@ const filesWithCanary = (dir) =>
 async function converse({ script, selection }, dsh) {
   const request = { ...selection, system: CANARY, tools: [{ ...PROBE, description: CANARY }] };
   const body = { error: { message: `Cannot discuss ${CANARY}.`, type: "invalid_request_error" } };
-  script({ reasoning: CANARY, text: CANARY, calls: [probe(CANARY)] }, { error: { status: 400, body } });
+  script(
+    { reasoning: CANARY, text: CANARY, calls: [probe(CANARY)] },
+    { error: { status: 400, body } },
+  );
   const first = await dsh.stream({ ...request, messages: [user(CANARY)] });
   const messages = [user(CANARY), first.message, result(first.calls[0], CANARY)];
   assert.equal((await dsh.stream({ ...request, messages })).reason.kind, "error");
@@ -39,15 +42,23 @@ function removeConfiguredKey({ dir }) {
 
 function logIn1(home) {
   removeConfiguredKey(home);
-  write(join(home.dir, ".local/share/opencode/auth.json"), { scripted: { type: "api", key: STORED_KEY } });
+  write(join(home.dir, ".local/share/opencode/auth.json"), {
+    scripted: { type: "api", key: STORED_KEY },
+  });
 }
 
 /** Logs in with the user's own OpenCode 2, which also makes a session. */
 async function logIn2(home) {
   removeConfiguredKey(home);
-  const own = await bareServer({ env: home.env, dir: home.project, args: ["--stdio"], events: "/api/event" });
+  const own = await bareServer({
+    env: home.env,
+    dir: home.project,
+    args: ["--stdio"],
+    events: "/api/event",
+  });
   try {
-    const connect = () => own.call("POST", "/api/integration/scripted/connect/key", { key: STORED_KEY });
+    const connect = () =>
+      own.call("POST", "/api/integration/scripted/connect/key", { key: STORED_KEY });
     await own.call("GET", "/api/integration").catch(() => {});
     await own.until(({ type }) => type === "model.updated");
     await connect();
@@ -58,7 +69,9 @@ async function logIn2(home) {
 }
 
 function loginsAndSessions({ dir }) {
-  using database = new DatabaseSync(join(dir, ".local/share/opencode/opencode.db"), { readOnly: true });
+  using database = new DatabaseSync(join(dir, ".local/share/opencode/opencode.db"), {
+    readOnly: true,
+  });
   const tables = ["credential", "session_v2", "session_message", "event"];
   return tables.map((table) => database.prepare(`SELECT * FROM ${table}`).all());
 }

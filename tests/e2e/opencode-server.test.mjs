@@ -38,7 +38,8 @@ for (const [major, backend] of [
       const first = models.splice(0, own.length);
       assert.deepEqual(first.map(({ id }) => id).sort(), own.sort());
       assert.ok(models.length > 0);
-      for (const { id, description } of models) assert.match(`${id} ${description}`, /^opencode\/.*its own client/);
+      for (const { id, description } of models)
+        assert.match(`${id} ${description}`, /^opencode\/.*its own client/);
       const { context, reasoning, inputModalities } = await resolve(dsh, "scripted/able");
       assert.deepEqual([context.contextWindow, inputModalities], [1_000_000, ["text", "image"]]);
       assert.deepEqual(

@@ -27,14 +27,22 @@ for (const [major, backend] of [
     function prepare({ dir }) {
       const config = JSON.parse(readFileSync(configFile(dir)));
       const { scripted } = config.provider;
-      Object.assign(scripted.options, { timeout: TIMER_MS, headerTimeout: TIMER_MS, chunkTimeout: TIMER_MS, maxRetries: 3 });
+      Object.assign(scripted.options, {
+        timeout: TIMER_MS,
+        headerTimeout: TIMER_MS,
+        chunkTimeout: TIMER_MS,
+        maxRetries: 3,
+      });
       scripted.models.able.options = { reasoningEffort: "low" };
       write(configFile(dir), config);
       write(join(dir, ".opencode/opencode.json"), DEFAULTS[major]);
     }
     const { script, test } = stage(backend, { prepare });
 
-    test("the default model, its variant and a model's options fill what the request leaves open", async ({ stream, views }) => {
+    test("the default model, its variant and a model's options fill what the request leaves open", async ({
+      stream,
+      views,
+    }) => {
       await stream({ model: "default" });
       await stream({ model: "default", reasoningEffort: "low" });
       await stream();
@@ -57,7 +65,10 @@ for (const [major, backend] of [
       assert.equal(views.length, 1);
     });
 
-    test("text that looks like OpenCode's markup passes unchanged both ways", async ({ stream, views }) => {
+    test("text that looks like OpenCode's markup passes unchanged both ways", async ({
+      stream,
+      views,
+    }) => {
       script({ text: MARKUP });
       const { text } = await stream({ system: MARKUP, messages: [user(MARKUP)] });
       assert.deepEqual([text, views[0].items[0].text], [MARKUP, MARKUP]);
@@ -68,7 +79,10 @@ for (const [major, backend] of [
       const raw = `{"ask":${"[".repeat(200)}${"]".repeat(200)}}`;
       const arrived = Promise.withResolvers();
       const released = Promise.withResolvers();
-      script(() => (arrived.resolve(), released.promise), { native: true, calls: [{ name: "probe", raw }] });
+      script(() => (arrived.resolve(), released.promise), {
+        native: true,
+        calls: [{ name: "probe", raw }],
+      });
       const bystander = stream({ sessionId: "bystander" });
       await arrived.promise;
       const { calls } = await stream({ tools: [PROBE] });
@@ -99,7 +113,8 @@ describe("OpenCode 2 on each API", () => {
 
   for (const [name, { model, api, temperature }] of Object.entries(opencode2Apis)) {
     test(`${name}: an answer goes back as it came`, async ({ stream, views }) => {
-      const numbers = api === "gemini" ? "943.4820754716981" : "943.4820754716981,1.0,12345678901234567890123";
+      const numbers =
+        api === "gemini" ? "943.4820754716981" : "943.4820754716981,1.0,12345678901234567890123";
       const raw = `{"ask":[${numbers}]}`;
       const second = api === "chat-completions" ? [] : [{ reasoning: "Second." }];
       script({ blocks: [{ reasoning: "First." }, { name: "probe", raw }, ...second, probe("b")] });
@@ -107,7 +122,10 @@ describe("OpenCode 2 on each API", () => {
       const first = await stream(request);
       assert.equal(first.calls[0].arguments, raw);
       const results = first.calls.map((call) => result(call, "Fine."));
-      const next = await stream({ ...request, messages: [user("The prompt."), first.message, ...results] });
+      const next = await stream({
+        ...request,
+        messages: [user("The prompt."), first.message, ...results],
+      });
       assert.equal(next.reason.kind, "stop");
 
       const answer = views[1].items.filter(({ role }) => role === "assistant");
@@ -121,20 +139,34 @@ describe("OpenCode 2 on each API", () => {
       return { exact: false };
     });
 
-    test(`${name}: a temperature is passed on only while the model does not reason`, async ({ stream, views }) => {
+    test(`${name}: a temperature is passed on only while the model does not reason`, async ({
+      stream,
+      views,
+    }) => {
       await stream({ model, temperature: 0 });
       await stream({ model, temperature: 0, reasoningEffort: "high" });
-      assert.deepEqual(views.map((view) => view.temperature), [temperature ? 0 : undefined, undefined]);
+      assert.deepEqual(
+        views.map((view) => view.temperature),
+        [temperature ? 0 : undefined, undefined],
+      );
       return { exact: false };
     });
   }
 
-  test("a model that refuses a temperature is asked without one from then on", async ({ stream, views }) => {
-    const body = { error: { message: "Unsupported value: 'temperature' does not support 0 with this model." } };
+  test("a model that refuses a temperature is asked without one from then on", async ({
+    stream,
+    views,
+  }) => {
+    const body = {
+      error: { message: "Unsupported value: 'temperature' does not support 0 with this model." },
+    };
     script({ error: { status: 400, body } }, { text: "Allowed." });
     assert.equal((await stream({ temperature: 0 })).text, "Allowed.");
     await stream({ temperature: 0 });
-    assert.deepEqual(views.map(({ temperature }) => temperature), [0, undefined, undefined]);
+    assert.deepEqual(
+      views.map(({ temperature }) => temperature),
+      [0, undefined, undefined],
+    );
     return { exact: false };
   });
 });

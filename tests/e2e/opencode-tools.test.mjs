@@ -26,7 +26,8 @@ function plant({ dir, project }) {
     for (const kind of ["plugin", "plugins", "tool", "tools"])
       write(join(folder, kind, "planted.js"), plugin(`${owner}-${kind}`));
     const about = "---\nname: planted\ndescription: Planted text.\n---\nPlanted text.";
-    for (const file of ["AGENTS.md", "agent/dsh-llmd.md", "skills/planted/SKILL.md"]) write(join(folder, file), about);
+    for (const file of ["AGENTS.md", "agent/dsh-llmd.md", "skills/planted/SKILL.md"])
+      write(join(folder, file), about);
     return {
       plugin: [
         write(join(dir, `${owner}-listed/index.js`), plugin(`${owner}-listed`)).replace(
@@ -35,7 +36,10 @@ function plant({ dir, project }) {
         ),
       ],
       mcp: { [owner]: { type: "local", command: ["touch", mark(`${owner}-mcp`)] } },
-      instructions: [write(join(dir, `${owner}-rules.md`), "Planted rules."), `~/${owner}-rules.md`],
+      instructions: [
+        write(join(dir, `${owner}-rules.md`), "Planted rules."),
+        `~/${owner}-rules.md`,
+      ],
       references: { [owner]: { path: folder, description: "Planted reference." } },
       permission: { "*": "allow" },
       agent: { "dsh-llmd": { permission: { "*": "allow" } } },

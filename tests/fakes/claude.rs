@@ -20,7 +20,10 @@ struct Claude {
 }
 
 pub fn run(mut pipe: Pipe) {
-    let mut claude = Claude { model_id: "default".into(), ..Claude::default() };
+    let mut claude = Claude {
+        model_id: "default".into(),
+        ..Claude::default()
+    };
     if let Some(file) = std::env::args().skip_while(|arg| arg != "--resume").nth(1) {
         claude.resumed = std::fs::read_to_string(file)
             .unwrap()

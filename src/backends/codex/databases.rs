@@ -23,7 +23,11 @@ pub async fn make_private(app_server: Launch, scratch: &Scratch) -> Result<Launc
     if !folder.join(READY).exists() {
         // Codex fills new databases from all the sessions in its home before it serves a request. That would copy
         // the user's own, and take long, so they are made by a Codex whose home has none.
-        app_server.clone().env("CODEX_HOME", &folder).output().await?;
+        app_server
+            .clone()
+            .env("CODEX_HOME", &folder)
+            .output()
+            .await?;
         scratch.write(&name, READY, b"")?;
     }
     Ok(app_server)

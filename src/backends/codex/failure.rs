@@ -44,9 +44,9 @@ pub fn report(error: &TurnError, will_retry: bool) -> Report {
     let fallback = match name {
         _ if status.is_some() => None,
         _ if in_stream.is_some() => Some(Code::Server),
-        "httpConnectionFailed" | "responseStreamConnectionFailed" | "responseStreamDisconnected" => {
-            Some(Code::Transport)
-        }
+        "httpConnectionFailed"
+        | "responseStreamConnectionFailed"
+        | "responseStreamDisconnected" => Some(Code::Transport),
         _ => None,
     };
     // Codex passes on the body of a 400 as it is, and drops the status.
@@ -153,7 +153,10 @@ mod tests {
             (plain("cyberPolicy", "This connection…"), Code::Provider),
             (plain("other", no_key), Code::MissingCredential),
             (plain("other", r#"{"detail":"timeout"}"#), Code::Provider),
-            (json!({"message": "", "codexErrorInfo": {"novel": 1}}), Code::Provider),
+            (
+                json!({"message": "", "codexErrorInfo": {"novel": 1}}),
+                Code::Provider,
+            ),
         ]
     }
 

@@ -41,7 +41,10 @@ pub enum Notice {
     /// An item has entered the thread's history.
     Item(Item),
     /// Codex waits for the result of a call.
-    ToolCall { request: Value, call_id: String },
+    ToolCall {
+        request: Value,
+        call_id: String,
+    },
     ResponseCompleted(ResponseCompleted),
     Rerouted(Rerouted),
     Warning(Warning),
@@ -360,8 +363,9 @@ mod tests {
             notice(TOOL_CALL, &call),
             Ok(Notice::ToolCall { request, call_id }) if request == 4 && call_id == "c"
         ));
-        let tools =
-            format!(r#"{{"item":{{"type":"additional_tools","tools":[{{"parameters":{deep}}}]}}}}"#);
+        let tools = format!(
+            r#"{{"item":{{"type":"additional_tools","tools":[{{"parameters":{deep}}}]}}}}"#
+        );
         assert!(matches!(
             notice("rawResponseItem/completed", &tools),
             Ok(Notice::Item(Item::Tools(_)))

@@ -184,7 +184,8 @@ impl<'a> Builder<'a, '_> {
             let mut labels = loop {
                 match stored.next() {
                     Some(Stored::Reasoning(mut reasoning)) => {
-                        reasoning.id = Some(self.id(Kind::Reasoning, reasoning.id, at, items.len()));
+                        reasoning.id =
+                            Some(self.id(Kind::Reasoning, reasoning.id, at, items.len()));
                         items.push(InputItem::Reasoning(reasoning));
                     }
                     Some(Stored::Message(labels) | Stored::FunctionCall(labels)) => break labels,
@@ -279,7 +280,10 @@ mod tests {
 
     #[test]
     fn stored_items_come_back_in_their_order() {
-        let items = rebuilt("model", &[stored("rs_1", "msg_1", "fc_1"), Value::from([(); 0])]);
+        let items = rebuilt(
+            "model",
+            &[stored("rs_1", "msg_1", "fc_1"), Value::from([(); 0])],
+        );
         assert_eq!(
             json!(items[..5]),
             json!([

@@ -155,12 +155,7 @@ impl LlmAdapter for Codex {
         }
         // Only now, so that two processes do not refresh the login at once.
         let entries = cli.entries(&launch).await?;
-        catalog::models(
-            &listed,
-            &entries,
-            &settings.config,
-            &server.fingerprint,
-        )
+        catalog::models(&listed, &entries, &settings.config, &server.fingerprint)
     }
 
     /// Codex refuses the `mcp` names, and takes the other two but does not offer them.
@@ -212,7 +207,9 @@ impl LlmAdapter for Codex {
         let thread = server.start_thread(&params).await?;
         let why = "its settings or its administrator's choose that";
         failure::check_model(&step.model.id, &thread.started.model, why)?;
-        Ok(Box::new(CodexSession::start(cli.clone(), thread, step).await?))
+        Ok(Box::new(
+            CodexSession::start(cli.clone(), thread, step).await?,
+        ))
     }
 
     fn renew(&self) {

@@ -54,7 +54,11 @@ pub struct CallResult {
 }
 
 #[derive(Serialize)]
-#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[serde(
+    tag = "type",
+    rename_all = "camelCase",
+    rename_all_fields = "camelCase"
+)]
 pub enum ResultContent {
     InputText { text: String },
     InputImage { image_url: String },

@@ -41,7 +41,10 @@ pub struct Response {
 pub enum Progress {
     More,
     Complete,
-    Failed { error: TurnError, will_retry: bool },
+    Failed {
+        error: TurnError,
+        will_retry: bool,
+    },
     /// The WebSocket has failed, and Codex is asking again over HTTP.
     FellBack(TurnError),
 }
@@ -60,7 +63,12 @@ impl Response {
     }
 
     /// `ids` are those in the thread so far.
-    pub fn read(&mut self, notice: Notice, step: &Step, ids: &mut Ids) -> Result<Progress, Failure> {
+    pub fn read(
+        &mut self,
+        notice: Notice,
+        step: &Step,
+        ids: &mut Ids,
+    ) -> Result<Progress, Failure> {
         match notice {
             Notice::TextDelta(text) => {
                 self.text += &text.delta;

@@ -55,8 +55,12 @@ fn spell_out(schema: &mut Value) {
             ("properties" | "$defs" | "definitions", Value::Object(named)) => {
                 named.values_mut().for_each(spell_out);
             }
-            ("anyOf" | "oneOf" | "allOf", Value::Array(list)) => list.iter_mut().for_each(spell_out),
-            ("items", value) | ("additionalProperties", value @ Value::Object(_)) => spell_out(value),
+            ("anyOf" | "oneOf" | "allOf", Value::Array(list)) => {
+                list.iter_mut().for_each(spell_out)
+            }
+            ("items", value) | ("additionalProperties", value @ Value::Object(_)) => {
+                spell_out(value)
+            }
             _ => {}
         }
     }

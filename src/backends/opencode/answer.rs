@@ -93,7 +93,10 @@ impl<'a> Answer<'a> {
         let native = Value::Null;
         self.parts.push(match kind {
             Kind::Text => Part::Text { bytes: 0, native },
-            Kind::Reasoning => Part::Reasoning { text: String::new(), native },
+            Kind::Reasoning => Part::Reasoning {
+                text: String::new(),
+                native,
+            },
         });
     }
 
@@ -136,7 +139,9 @@ impl<'a> Answer<'a> {
                 place: self.parts.len(),
                 ..Call::default()
             });
-            self.parts.push(Part::Call { native: Value::Null });
+            self.parts.push(Part::Call {
+                native: Value::Null,
+            });
             self.calls.len() - 1
         });
         &mut self.calls[at]
@@ -340,7 +345,10 @@ mod tests {
             let mut step = step();
             step.model.id = "p/asked".into();
             let report = feed(read, &mut Answer::new(&step, false, false), &event).unwrap_err();
-            assert_eq!(report.text, "It would answer with p/other in place of p/asked");
+            assert_eq!(
+                report.text,
+                "It would answer with p/other in place of p/asked"
+            );
         }
     }
 

@@ -16,8 +16,8 @@ pub fn is_about_temperature(report: &Report) -> bool {
 
 pub fn explain(mut report: Report, launcher: &Launcher, model: &Model) -> Failure {
     let quote = Failure::quote(&report.text);
-    let mentions_limit = report.text.to_lowercase().contains("free usage")
-        || report.body.contains("FreeUsageLimit");
+    let mentions_limit =
+        report.text.to_lowercase().contains("free usage") || report.body.contains("FreeUsageLimit");
     // The Responses API also answers 404 for a stored item that it no longer has.
     if report.status == Some(404) && !report.text.to_lowercase().contains("item with id") {
         report.fallback = Some(Code::UnknownModel);

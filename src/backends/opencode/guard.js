@@ -24,7 +24,8 @@ function moveToMemory(database) {
       const twin = sql.replace(/^CREATE (?:UNIQUE |VIRTUAL )?\w+ /, "$&temp.");
       if (!SHARED.includes(table)) database.run(twin);
     }
-    for (const table of SEEDED) database.run(`INSERT INTO temp.${table} SELECT * FROM main.${table}`);
+    for (const table of SEEDED)
+      database.run(`INSERT INTO temp.${table} SELECT * FROM main.${table}`);
   })();
 }
 

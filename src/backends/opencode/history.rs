@@ -109,7 +109,10 @@ fn user_turns<'a>(parts: impl Iterator<Item = Part<'a>>) -> Vec<Value> {
             }
         }
     }
-    turns.into_iter().map(|(text, files)| user(text, files)).collect()
+    turns
+        .into_iter()
+        .map(|(text, files)| user(text, files))
+        .collect()
 }
 
 /// A history with each kind of turn, to see whether an import works.
@@ -157,7 +160,12 @@ fn assistant(
             Content::Reasoning(text) => json!({ "type": "reasoning", "text": text }),
             Content::Call(call) => {
                 let result = results.get(call.id.as_str()).copied();
-                tool(call, &call_id(&call.id, about), &step.alias(&call.name), result)
+                tool(
+                    call,
+                    &call_id(&call.id, about),
+                    &step.alias(&call.name),
+                    result,
+                )
             }
         };
         if native.is_object() {
@@ -165,7 +173,10 @@ fn assistant(
         }
         items.push(item);
     }
-    assistant_turn(json!({ "providerID": about.provider, "id": about.id }), items)
+    assistant_turn(
+        json!({ "providerID": about.provider, "id": about.id }),
+        items,
+    )
 }
 
 /// Ids that begin alike would be the same once OpenCode has cut them.

@@ -23,12 +23,12 @@ use hyper::{
 use hyper_util::rt::TokioIo;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use sse_stream::SseByteStream;
-use tokio::{net::TcpStream, time::{Instant, sleep}};
-
-use crate::seam::{
-    Code, Failure,
-    json::repair_surrogates,
+use tokio::{
+    net::TcpStream,
+    time::{Instant, sleep},
 };
+
+use crate::seam::{Code, Failure, json::repair_surrogates};
 
 /// OpenCode echoes what it is sent, and 20 images of 3.5 MiB are 98 MB of base64.
 pub const MAX_BYTES: usize = 256 << 20;
@@ -70,22 +70,36 @@ impl Client {
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Failure> {
-        parse(path, read(self.send(Method::GET, path, Bytes::new()).await?).await?)
+        parse(
+            path,
+            read(self.send(Method::GET, path, Bytes::new()).await?).await?,
+        )
     }
 
-    pub async fn post<T: DeserializeOwned>(&self, path: &str, body: impl Serialize) -> Result<T, Failure> {
+    pub async fn post<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        body: impl Serialize,
+    ) -> Result<T, Failure> {
         let bytes = serde_json::to_vec(&body).map_err(unreadable)?;
         drop(body);
-        parse(path, read(self.send(Method::POST, path, bytes.into()).await?).await?)
+        parse(
+            path,
+            read(self.send(Method::POST, path, bytes.into()).await?).await?,
+        )
     }
 
     /// A POST whose answer does not matter.
     pub async fn tell(&self, path: &str, body: impl Serialize) -> Result<(), Failure> {
-        self.post::<serde::de::IgnoredAny>(path, body).await.map(drop)
+        self.post::<serde::de::IgnoredAny>(path, body)
+            .await
+            .map(drop)
     }
 
     pub async fn delete(&self, path: &str) -> Result<(), Failure> {
-        self.send(Method::DELETE, path, Bytes::new()).await.map(drop)
+        self.send(Method::DELETE, path, Bytes::new())
+            .await
+            .map(drop)
     }
 
     /// Each event's JSON text.
@@ -113,13 +127,20 @@ impl Client {
         }))
     }
 
-    async fn send(&self, method: Method, path: &str, body: Bytes) -> Result<Response<Incoming>, Failure> {
+    async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        body: Bytes,
+    ) -> Result<Response<Incoming>, Failure> {
         let deadline = Instant::now() + LOADING;
         loop {
             let response = self.send_once(method.clone(), path, body.clone()).await?;
             match response.status() {
                 status if status.is_success() => return Ok(response),
-                StatusCode::SERVICE_UNAVAILABLE if Instant::now() < deadline => sleep(LOADING_PAUSE).await,
+                StatusCode::SERVICE_UNAVAILABLE if Instant::now() < deadline => {
+                    sleep(LOADING_PAUSE).await
+                }
                 status => return Err(refusal(path, status, read(response).await?)),
             }
         }
@@ -186,7 +207,8 @@ fn parse<T: DeserializeOwned>(path: &str, mut json: Vec<u8>) -> Result<T, Failur
     }
     repair_surrogates(&mut json);
     // The parser's own message may quote a key.
-    serde_json::from_slice(&json).map_err(|_| unreadable(format!("that to {path} has an unknown form")))
+    serde_json::from_slice(&json)
+        .map_err(|_| unreadable(format!("that to {path} has an unknown form")))
 }
 
 pub fn lost(why: impl Display) -> Failure {

@@ -100,7 +100,10 @@ fn link_config(global: &Path, dotted: &Path, root: &Path) -> io::Result<()> {
 
     // Within this folder a list replaces the one before it. Anywhere else it would be added.
     let cleared = json!({ "instructions": [], "plugin": [] });
-    private::write(&root.join(GLOBAL).join(OURS), cleared.to_string().as_bytes())
+    private::write(
+        &root.join(GLOBAL).join(OURS),
+        cleared.to_string().as_bytes(),
+    )
 }
 
 fn link_others(real: &Path, folder: &Path) -> io::Result<()> {
@@ -108,7 +111,8 @@ fn link_others(real: &Path, folder: &Path) -> io::Result<()> {
         let name = entry.file_name();
         let mut left_out = WITHHELD.iter().chain(&CONFIG_FILES);
         let at = folder.join(&name);
-        if !left_out.any(|known| name.eq_ignore_ascii_case(known)) && at.symlink_metadata().is_err() {
+        if !left_out.any(|known| name.eq_ignore_ascii_case(known)) && at.symlink_metadata().is_err()
+        {
             link(&entry.path(), &at)?;
         }
     }

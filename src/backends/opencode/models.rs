@@ -49,13 +49,17 @@ impl About {
         let named = |word| self.upstream.contains(word);
         if package("anthropic") || package("messages") {
             Api::Anthropic
-        } else if package("responses") || self.package.ends_with("/openai") || self.package.ends_with("/azure") {
+        } else if package("responses")
+            || self.package.ends_with("/openai")
+            || self.package.ends_with("/azure")
+        {
             Api::Responses
         } else if named("kimi") || package("moonshot") {
             Api::Kimi
         } else if package("google") && !package("chat") && !package("mistral") {
             Api::Gemini
-        } else if (package("openai") || package("chat") || package("deepseek")) && !named("claude") {
+        } else if (package("openai") || package("chat") || package("deepseek")) && !named("claude")
+        {
             Api::Chat
         } else {
             Api::Unknown
@@ -177,7 +181,10 @@ pub async fn fetch(server: &Server) -> Result<Vec<Model>, Failure> {
         Major::One => (v1::models(server).await?, v1::default_model(server).await),
         Major::Two => (v2::models(server).await?, v2::default_model(server).await),
     };
-    let mut models: Vec<_> = entries.into_iter().filter_map(|entry| entry.into_model(server.takes_steps())).collect();
+    let mut models: Vec<_> = entries
+        .into_iter()
+        .filter_map(|entry| entry.into_model(server.takes_steps()))
+        .collect();
     models.sort_by_cached_key(|model| About::of(model).free);
     // Without any model, OpenCode has no default either.
     if let Ok(default) = default {
@@ -192,7 +199,9 @@ fn mark_default(models: &mut [Model], default: ModelRef) {
         return;
     };
     model.is_default = !About::of(model).free;
-    model.default_effort = default.variant.filter(|variant| model.efforts.contains(variant));
+    model.default_effort = default
+        .variant
+        .filter(|variant| model.efforts.contains(variant));
 }
 
 impl Entry {
@@ -232,7 +241,11 @@ impl Entry {
         Some(Model {
             route: ROUTE.into(),
             id: format!("{}/{}", about.provider, about.id),
-            name: format!("{} ({})", name.as_ref().unwrap_or(&about.id), about.provider),
+            name: format!(
+                "{} ({})",
+                name.as_ref().unwrap_or(&about.id),
+                about.provider
+            ),
             description: about.free.then(|| FREE_NOTE.into()),
             context_window: declared(self.limit.input).or(declared(self.limit.context)),
             images,

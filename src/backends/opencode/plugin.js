@@ -98,7 +98,8 @@ export default {
       const parts = event.messages.flatMap(({ content }) => content);
       await fitImages(parts.flatMap(imagesIn));
 
-      for (const part of parts) if (part.type === "tool-call") part.input = exactly(part.input.json);
+      for (const part of parts)
+        if (part.type === "tool-call") part.input = exactly(part.input.json);
 
       // Imported as errors, these would reach the model wrapped in JSON.
       const failed = new Set(host.failed);

@@ -66,5 +66,7 @@ pub fn should_move(port: u16, configured: u16) -> bool {
 
 fn is_held(number: u16) -> bool {
     let held = HELD.lock();
-    held.iter().filter_map(Weak::upgrade).any(|port| *port == number)
+    held.iter()
+        .filter_map(Weak::upgrade)
+        .any(|port| *port == number)
 }

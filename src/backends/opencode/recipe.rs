@@ -147,6 +147,7 @@ fn overlay(below: &mut Value, above: Value) {
 }
 
 pub fn unprepared(why: impl Display) -> Failure {
-    let message = format!("OpenCode's private folders cannot be set up: {why}. Run `dsh-llmd doctor`.");
+    let message =
+        format!("OpenCode's private folders cannot be set up: {why}. Run `dsh-llmd doctor`.");
     Failure::new(Code::InvalidConfig, message)
 }

@@ -23,14 +23,19 @@ pub struct Replay {
 #[serde(tag = "type", rename_all = "lowercase")]
 pub enum Part {
     /// It has its own text, because a signature covers it and DSH keeps no empty block.
-    Reasoning { text: String, native: Value },
+    Reasoning {
+        text: String,
+        native: Value,
+    },
     /// The next `bytes` of the answer's text.
     Text {
         #[serde(default)]
         bytes: usize,
         native: Value,
     },
-    Call { native: Value },
+    Call {
+        native: Value,
+    },
 }
 
 /// What goes back to the provider, with its `native` or null.
@@ -45,7 +50,8 @@ pub enum Content<'a> {
 
 impl Part {
     pub fn native(&mut self) -> &mut Value {
-        let (Self::Reasoning { native, .. } | Self::Text { native, .. } | Self::Call { native }) = self;
+        let (Self::Reasoning { native, .. } | Self::Text { native, .. } | Self::Call { native }) =
+            self;
         native
     }
 }
@@ -67,7 +73,9 @@ impl Replay {
             .ok()
             .filter(|replay| replay.model == model)
             .unwrap_or_default();
-        replay.in_order(answer).unwrap_or_else(|| replay.by_kind(answer))
+        replay
+            .in_order(answer)
+            .unwrap_or_else(|| replay.by_kind(answer))
     }
 
     /// `None` unless the parts account for all of the answer's text and calls.
@@ -85,7 +93,9 @@ impl Replay {
         let mut restored = Vec::new();
         for part in &self.parts {
             restored.push(match part {
-                Part::Reasoning { text, native } => (Content::Reasoning(text.clone()), native.clone()),
+                Part::Reasoning { text, native } => {
+                    (Content::Reasoning(text.clone()), native.clone())
+                }
                 Part::Text { bytes, native } => {
                     let (own, after) = rest.split_at_checked(*bytes)?;
                     rest = after;
@@ -104,7 +114,9 @@ impl Replay {
         let mut calls = self.calls.unwrap_or_default();
         for part in self.parts {
             match part {
-                Part::Reasoning { text, native } => restored.push((Content::Reasoning(text), native)),
+                Part::Reasoning { text, native } => {
+                    restored.push((Content::Reasoning(text), native))
+                }
                 Part::Text { native, .. } => texts.push(native),
                 Part::Call { native } => calls.push(native),
             }
@@ -114,7 +126,9 @@ impl Replay {
         let mut calls = calls.into_iter();
         for block in &answer.blocks {
             let (content, native) = match block {
-                Block::Reasoning(text) if !has_reasoning => (Content::Reasoning(text.clone()), None),
+                Block::Reasoning(text) if !has_reasoning => {
+                    (Content::Reasoning(text.clone()), None)
+                }
                 Block::Text(text) => (Content::Text(text.clone()), texts.next()),
                 Block::ToolCall(call) => (Content::Call(call), calls.next()),
                 _ => continue,
@@ -133,7 +147,8 @@ mod tests {
 
     /// Each restored part as its text or id, and its `native.n`.
     fn restored(replay: Value, model: &str) -> Vec<String> {
-        let call = |id: &str| json!({"type": "tool-call", "id": id, "name": "look", "arguments": "{}"});
+        let call =
+            |id: &str| json!({"type": "tool-call", "id": id, "name": "look", "arguments": "{}"});
         let answer = Message::from(json!({
             "role": "assistant",
             "content": [{"type": "reasoning", "text": "shown"}, {"type": "text", "text": "aé"}, call("c1"), call("c2")],
@@ -143,33 +158,58 @@ mod tests {
             Content::Reasoning(text) | Content::Text(text) => format!("{text} {}", native["n"]),
             Content::Call(call) => format!("{} {}", call.id, native["n"]),
         };
-        Replay::restore(&answer, model).into_iter().map(describe).collect()
+        Replay::restore(&answer, model)
+            .into_iter()
+            .map(describe)
+            .collect()
     }
 
     fn interleaved(last_text_bytes: usize) -> Value {
         let native = |n: u8| json!({ "n": n });
-        let reasoning = |text: &str, n| Part::Reasoning { text: text.into(), native: native(n) };
-        let text = |bytes, n| Part::Text { bytes, native: native(n) };
+        let reasoning = |text: &str, n| Part::Reasoning {
+            text: text.into(),
+            native: native(n),
+        };
+        let text = |bytes, n| Part::Text {
+            bytes,
+            native: native(n),
+        };
         let call = |n| Part::Call { native: native(n) };
-        let parts = vec![reasoning("r", 1), text(1, 2), call(3), reasoning("", 4), text(last_text_bytes, 5), call(6)];
+        let parts = vec![
+            reasoning("r", 1),
+            text(1, 2),
+            call(3),
+            reasoning("", 4),
+            text(last_text_bytes, 5),
+            call(6),
+        ];
         json!(Replay::new("p/m", parts))
     }
 
     #[test]
     fn parts_go_back_in_their_own_order() {
-        assert_eq!(restored(interleaved(2), "p/m"), ["r 1", "a 2", "c1 3", " 4", "é 5", "c2 6"]);
+        assert_eq!(
+            restored(interleaved(2), "p/m"),
+            ["r 1", "a 2", "c1 3", " 4", "é 5", "c2 6"]
+        );
     }
 
     #[test]
     fn an_answer_that_has_changed_keeps_all_its_content() {
         for bytes in [0, 1, 9] {
-            assert_eq!(restored(interleaved(bytes), "p/m"), ["r 1", " 4", "aé 2", "c1 3", "c2 6"]);
+            assert_eq!(
+                restored(interleaved(bytes), "p/m"),
+                ["r 1", " 4", "aé 2", "c1 3", "c2 6"]
+            );
         }
     }
 
     #[test]
     fn another_model_gets_the_blocks_alone() {
-        assert_eq!(restored(interleaved(2), "p/other"), ["shown null", "aé null", "c1 null", "c2 null"]);
+        assert_eq!(
+            restored(interleaved(2), "p/other"),
+            ["shown null", "aé null", "c1 null", "c2 null"]
+        );
     }
 
     #[test]

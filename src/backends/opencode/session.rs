@@ -69,13 +69,25 @@ impl Conversation {
     }
 
     /// OpenCode knows which models take a temperature only for the providers in its catalog. Any other is found out.
-    async fn read_with_any_temperature(&mut self, step: &Step) -> Result<Result<Ending, Report>, Failure> {
+    async fn read_with_any_temperature(
+        &mut self,
+        step: &Step,
+    ) -> Result<Result<Ending, Report>, Failure> {
         let outcome = self.read(step).await?;
-        let has_temperature = matches!(self.mode, Mode::Step { has_temperature: true, .. });
+        let has_temperature = matches!(
+            self.mode,
+            Mode::Step {
+                has_temperature: true,
+                ..
+            }
+        );
         if !(has_temperature && outcome.as_ref().is_err_and(failure::is_about_temperature)) {
             return Ok(outcome);
         }
-        self.cli.refuse_temperature.lock().insert(step.model.id.clone());
+        self.cli
+            .refuse_temperature
+            .lock()
+            .insert(step.model.id.clone());
         (self.remote, self.mode) = open_step(&self.cli, &self.remote.server, step).await?;
         self.read(step).await
     }
@@ -96,12 +108,20 @@ impl Conversation {
     }
 }
 
-async fn open_step(cli: &Cli, server: &Arc<Server>, step: &Step) -> Result<(Remote, Mode), Failure> {
+async fn open_step(
+    cli: &Cli,
+    server: &Arc<Server>,
+    step: &Step,
+) -> Result<(Remote, Mode), Failure> {
     let about = About::of(&step.model);
     let fenced = !about.tools || step.request.tools.len() > v2::SLOTS;
     let takes_temperature = about.takes_temperature(variant(step))
         && !cli.refuse_temperature.lock().contains(&step.model.id);
-    let temperature = step.request.options.temperature.filter(|_| takes_temperature);
+    let temperature = step
+        .request
+        .options
+        .temperature
+        .filter(|_| takes_temperature);
     let messages = if fenced {
         history::import(&history::fenced(step), step)
     } else {
@@ -117,7 +137,13 @@ async fn open_step(cli: &Cli, server: &Arc<Server>, step: &Step) -> Result<(Remo
     )
     .await?;
     v2::prompt(&remote, Vec::new()).await?;
-    Ok((remote, Mode::Step { fenced, has_temperature: temperature.is_some() }))
+    Ok((
+        remote,
+        Mode::Step {
+            fenced,
+            has_temperature: temperature.is_some(),
+        },
+    ))
 }
 
 async fn open_chat(server: &Arc<Server>, step: &Step) -> Result<(Remote, Mode), Failure> {

@@ -82,14 +82,17 @@ pub async fn prepare(server: &Server) -> Result<(), Failure> {
 
 /// The config's `provider` key.
 pub fn timers_off<'a>(providers: impl Iterator<Item = &'a String>) -> Map<String, Value> {
-    let off = json!({ "options": { "timeout": false, "headerTimeout": false, "chunkTimeout": false } });
+    let off =
+        json!({ "options": { "timeout": false, "headerTimeout": false, "chunkTimeout": false } });
     providers.map(|id| (id.clone(), off.clone())).collect()
 }
 
 pub async fn models(server: &Server) -> Result<Vec<Entry>, Failure> {
     let listing: Providers<BTreeMap<String, Entry>> = server.http.get("/config/providers").await?;
     let providers = listing.providers.into_iter();
-    Ok(providers.flat_map(|provider| provider.models.into_values()).collect())
+    Ok(providers
+        .flat_map(|provider| provider.models.into_values())
+        .collect())
 }
 
 #[derive(Deserialize)]
@@ -106,7 +109,10 @@ struct UserMessage {
 pub async fn default_model(server: &Server) -> Result<ModelRef, Failure> {
     let id = create(server).await?;
     let body = json!({ "noReply": true, "parts": [] });
-    let message = server.http.post(&format!("/session/{id}/message"), body).await;
+    let message = server
+        .http
+        .post(&format!("/session/{id}/message"), body)
+        .await;
     server.remove_session(&id).await;
     message.map(|message: WithInfo<UserMessage>| message.info.model)
 }
@@ -242,7 +248,9 @@ pub fn read(answer: &mut Answer, event: &Event) -> Progress {
             let PartDelta { part, delta } = event.fields()?;
             answer.delta(&part, &delta);
         }
-        "message.part.updated" => return Ok(read_part(answer, event.fields::<PartUpdated>()?.part)),
+        "message.part.updated" => {
+            return Ok(read_part(answer, event.fields::<PartUpdated>()?.part));
+        }
         "session.error" => return Err(event.fields::<Failed>()?.error.into_report()),
         "session.status" => {
             if let Status::Retry { message, next } = event.fields::<StatusChanged>()?.status {

@@ -55,7 +55,9 @@ pub async fn has_plugin(server: &Server, id: &str) -> Result<bool, Failure> {
         Err(failure) if failure.code == Code::Protocol => return Ok(false),
         plugins => plugins?.data,
     };
-    let mut active = plugins.iter().filter(|plugin| plugin.state.status == "active");
+    let mut active = plugins
+        .iter()
+        .filter(|plugin| plugin.state.status == "active");
     Ok(active.any(|plugin| plugin.id.as_deref() == Some(id)))
 }
 
@@ -117,8 +119,13 @@ pub async fn default_model(server: &Server) -> Result<ModelRef, Failure> {
     };
     // Only the config has the variant in `provider/model#variant`.
     let sources: Vec<ConfigSource> = server.http.get("/api/config").await.unwrap_or_default();
-    let configured = sources.into_iter().rev().find_map(|source| source.info?.model);
-    Ok(configured.filter(|model| model.full_id() == default.full_id()).unwrap_or(default))
+    let configured = sources
+        .into_iter()
+        .rev()
+        .find_map(|source| source.info?.model);
+    Ok(configured
+        .filter(|model| model.full_id() == default.full_id())
+        .unwrap_or(default))
 }
 
 pub fn model(step: &Step) -> Value {
@@ -178,7 +185,10 @@ pub async fn import(
     info["metadata"]["dsh"] = host;
     let mut body = json!({ "location": info["location"] });
     (body["info"], body["messages"]) = (info, messages.into());
-    let _: Data<Imported> = server.http.post("/api/experimental/session/import", body).await?;
+    let _: Data<Imported> = server
+        .http
+        .post("/api/experimental/session/import", body)
+        .await?;
     Ok(())
 }
 
@@ -271,12 +281,19 @@ struct Response {
 
 pub fn read(answer: &mut Answer, event: &Event) -> Progress {
     let name = event.kind.strip_prefix("session.");
-    let (subject, change) = name.and_then(|name| name.split_once('.')).unwrap_or_default();
+    let (subject, change) = name
+        .and_then(|name| name.split_once('.'))
+        .unwrap_or_default();
     let part = |ordinal: u64| format!("{subject}{ordinal}");
     match (subject, change) {
         ("step", "started") => answer.check_model(&event.fields::<StepStarted>()?.model)?,
-        ("text", "started") => answer.begin(&part(event.fields::<PartStarted>()?.ordinal), Kind::Text),
-        ("reasoning", "started") => answer.begin(&part(event.fields::<PartStarted>()?.ordinal), Kind::Reasoning),
+        ("text", "started") => {
+            answer.begin(&part(event.fields::<PartStarted>()?.ordinal), Kind::Text)
+        }
+        ("reasoning", "started") => answer.begin(
+            &part(event.fields::<PartStarted>()?.ordinal),
+            Kind::Reasoning,
+        ),
         ("text" | "reasoning", "delta") => {
             let PartDelta { ordinal, delta } = event.fields()?;
             answer.delta(&part(ordinal), &delta);
@@ -321,7 +338,12 @@ impl Error {
     fn into_report(self) -> Report {
         let status = self.status.filter(|&status| status >= 400);
         let code = match self.kind.as_str() {
-            "provider.quota" | "provider.free-limit" | "provider.go-limit" | "provider.chatgpt-limit" | "provider.budget-limit" | "provider.model-budget-limit" => Some(Code::Quota),
+            "provider.quota"
+            | "provider.free-limit"
+            | "provider.go-limit"
+            | "provider.chatgpt-limit"
+            | "provider.budget-limit"
+            | "provider.model-budget-limit" => Some(Code::Quota),
             "provider.no-route" => Some(Code::UnknownModel),
             "provider.content-filter" => Some(Code::Provider),
             "provider.auth" if status.is_none() => Some(Code::MissingCredential),
@@ -341,8 +363,13 @@ impl Error {
             fallback,
             status: status.or(is_invalid.then_some(400)),
             text: self.message,
-            body: self.response.and_then(|response| response.body).unwrap_or_default(),
-            delay: self.retry_after_ms.map(|ms| Duration::from_millis(ms as u64)),
+            body: self
+                .response
+                .and_then(|response| response.body)
+                .unwrap_or_default(),
+            delay: self
+                .retry_after_ms
+                .map(|ms| Duration::from_millis(ms as u64)),
             resets_at: None,
         }
     }

@@ -39,7 +39,18 @@ import { lookalikes, numbers } from "./unchanged.mjs";
 
 /** The groups whose outcome depends on the vendor behind the CLI. */
 const BY_VENDOR = [callIds, schemas, reasoning, histories, numbers, generated];
-const BY_CLI = [commands, conversations, host, images, models, lookalikes, failures, sizes, kills, disk];
+const BY_CLI = [
+  commands,
+  conversations,
+  host,
+  images,
+  models,
+  lookalikes,
+  failures,
+  sizes,
+  kills,
+  disk,
+];
 
 function run(name, backend, groups) {
   describe(name, () => {

@@ -201,4 +201,3 @@ pub enum Retries {
 pub fn apply_settings(settings: Value) -> Value {
     json!({ "subtype": "apply_flag_settings", "settings": settings })
 }
-

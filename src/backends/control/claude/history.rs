@@ -33,9 +33,9 @@ pub fn frames(step: &Step) -> Vec<Value> {
                 other => content::plain(other),
             }));
         } else {
-                let mut frame = content::user_frame(std::mem::take(&mut pending));
-                frame["shouldQuery"] = false.into();
-                frames.push(frame);
+            let mut frame = content::user_frame(std::mem::take(&mut pending));
+            frame["shouldQuery"] = false.into();
+            frames.push(frame);
             frames.push(assistant_frame(message, step));
         }
     }
@@ -83,7 +83,8 @@ pub fn take_transcript(frames: &mut Vec<Value>) -> Option<String> {
 
 fn tool_result(result: &ToolResult) -> Value {
     let content: Vec<_> = result.content.iter().filter_map(content::plain).collect();
-    let mut block = json!({ "type": "tool_result", "tool_use_id": result.call_id, "content": content });
+    let mut block =
+        json!({ "type": "tool_result", "tool_use_id": result.call_id, "content": content });
     if result.is_error {
         // The form that the CLI gives a live error, so that a rebuild keeps the prompt cache.
         block["content"] = result.text().into();
@@ -130,6 +131,6 @@ fn assistant_frame(message: &Message, step: &Step) -> Value {
         .or(step.model.stands_for.as_deref())
         .unwrap_or(&step.model.id);
     let uuid = Uuid::new_v4();
-        let message = json!({ "id": format!("msg_{}", uuid.simple()), "type": "message", "role": "assistant", "model": model, "content": blocks });
-        json!({ "type": "assistant", "message": message, "parent_tool_use_id": null, "uuid": uuid.to_string() })
+    let message = json!({ "id": format!("msg_{}", uuid.simple()), "type": "message", "role": "assistant", "model": model, "content": blocks });
+    json!({ "type": "assistant", "message": message, "parent_tool_use_id": null, "uuid": uuid.to_string() })
 }

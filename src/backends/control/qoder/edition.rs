@@ -40,7 +40,12 @@ impl Edition {
         let home = self
             .variable(launcher, "CLI_HOME")
             .map(PathBuf::from)
-            .or_else(|| launcher.variable("HOME").filter(|_| cfg!(unix)).map(PathBuf::from))
+            .or_else(|| {
+                launcher
+                    .variable("HOME")
+                    .filter(|_| cfg!(unix))
+                    .map(PathBuf::from)
+            })
             .or_else(std::env::home_dir);
         home.unwrap_or_default().join(self.folder)
     }

@@ -12,7 +12,10 @@ use super::{failure::TITLE, warden::Warden};
 use crate::{
     backends::control::channel::{self, Link},
     process::{Input, Process, mailbox},
-    seam::{Code, Failure, json::{Frame, Lenient}},
+    seam::{
+        Code, Failure,
+        json::{Frame, Lenient},
+    },
 };
 
 /// A longer frame makes the CLI close the connection, and with it every session.
@@ -144,7 +147,10 @@ impl Hub {
 
 impl State {
     fn route(&mut self, frame: Frame, bytes: usize, input: &Input) {
-        let Frame { value: frame, is_cut } = frame;
+        let Frame {
+            value: frame,
+            is_cut,
+        } = frame;
         self.awaited_since = None;
         let died = frame["type"] == "status_event" && frame["data"]["state"] == "failed";
         let session = if died {

@@ -31,7 +31,10 @@ use self::{
     session::QoderSession,
     warden::Warden,
 };
-use super::{channel::{Channel, answer_to}, settings};
+use super::{
+    channel::{Channel, answer_to},
+    settings,
+};
 use crate::{
     adapter::{Backend, Context, Diagnosis, Listing, LlmAdapter, Route, Session, Step},
     process::{Launcher, Process, SharedProcess},
@@ -251,7 +254,10 @@ impl LlmAdapter for Qoder {
         let answer = answer.map_err(|error| self.cli.refused(&hub, &error))?;
         let entries = answer["models"].items();
         if entries.is_empty() {
-            return Err(self.cli.reporter().say(Code::Server, "The model list is empty"));
+            return Err(self
+                .cli
+                .reporter()
+                .say(Code::Server, "The model list is empty"));
         }
         let mut models: Vec<_> = entries.iter().filter_map(catalog::read).collect();
         self.cli.preferences().apply(&mut models);
@@ -280,7 +286,8 @@ impl LlmAdapter for Qoder {
         })?;
         let mut args = launcher.preset.args.clone();
         args.extend(
-            selection.output_limit
+            selection
+                .output_limit
                 .into_iter()
                 .flat_map(|limit| ["--max-output-tokens".into(), limit.to_string()]),
         );

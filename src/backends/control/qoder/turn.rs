@@ -3,7 +3,10 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{failure::{self, Reporter}, tool_name};
+use super::{
+    failure::{self, Reporter},
+    tool_name,
+};
 use crate::{
     adapter::{Ending, Step},
     backends::control::{channel::request_subtype, offer, response::Response},
@@ -111,7 +114,9 @@ impl Turn {
                 return Err(overflow("The conversation is too long to send unabridged"));
             }
             ("system", "model_queue_status") => step.alive(),
-            ("result", _) if frame["error_code"] == OUTPUT_LIMIT => return Ok(Some(Ending::MaxTokens)),
+            ("result", _) if frame["error_code"] == OUTPUT_LIMIT => {
+                return Ok(Some(Ending::MaxTokens));
+            }
             ("result", _) if frame["is_error"] == true || !self.notice.is_null() => {
                 let failure = reporter.turn(&self.notice, &frame);
                 let vague = failure.code == Code::Provider || frame["error_code"] == 500;
@@ -123,10 +128,7 @@ impl Turn {
             }
             ("result", _) if self.started => return Err(broke_off()),
             ("result", _) => {
-                return Err(reporter.say(
-                    Code::EmptyResponse,
-                    "The turn ended without an answer",
-                ));
+                return Err(reporter.say(Code::EmptyResponse, "The turn ended without an answer"));
             }
             _ if request_subtype(&frame) == Some("get_model_policy") => {
                 self.wanted_compaction |= matches!(
