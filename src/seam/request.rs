@@ -5,7 +5,7 @@ use std::{path::PathBuf, sync::Arc};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Code, Failure, Message};
+use super::{Code, Failure, Message, json::Float};
 
 /// The scalar fields of DSH's `GenerateOptions`. Unknown ones are ignored.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -17,7 +17,8 @@ pub struct Options {
     pub model: String,
     pub reasoning_effort: Option<String>,
     pub max_tokens: Option<u64>,
-    pub temperature: Option<f64>,
+    #[cfg_attr(test, ts(as = "Option<f64>"))]
+    pub temperature: Option<Float>,
     pub stop: Option<Vec<String>>,
     pub session_id: Option<String>,
     pub purpose: Option<String>,

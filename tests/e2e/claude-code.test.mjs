@@ -43,7 +43,7 @@ describe("Claude Code with hooks, servers and instructions planted in its settin
     script({ calls: [probe("x")] }, { text: "Done." }, { error: "server" });
     assert.equal((await (await chat()).say("Go.")).text, "Done.");
     assert.equal((await stream({ maxTokens: 999 })).reason.failure.code, "SERVER");
-    assert.match(views[0].model, /opus/);
+    assert.match(views[0].model, /haiku/, "the default is the user's");
     assert.ok(!existsSync(join(home.dir, "ran")));
   });
 
@@ -68,7 +68,7 @@ describe("Claude Code with hooks, servers and instructions planted in its settin
       await stream({ model: id, reasoningEffort: efforts[at] });
     assert.deepEqual(
       views.map(({ model, effort }) => `${model.split("-")[1]} ${effort}`),
-      ["opus low", "opus medium", "fable high", "sonnet xhigh", "haiku max"],
+      ["haiku low", "opus medium", "fable high", "sonnet xhigh", "haiku max"],
     );
   });
 
@@ -195,7 +195,7 @@ describe("Claude Code with hooks, servers and instructions planted in its settin
     script({ text: "I", stopReason: "refusal" });
     const { failure } = (await stream()).reason;
     assert.equal(failure.code, "PROVIDER");
-    assert.match(failure.message, /policy|safeguards/i);
+    assert.match(failure.message, /can't help with this/);
   });
 
   test("a prompt that the CLI refuses for a full window is an overflow", async ({

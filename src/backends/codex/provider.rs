@@ -137,7 +137,7 @@ mod tests {
         }});
         let config = serde_json::from_value(config).unwrap();
         let env = env.iter().map(|(name, value)| (name.into(), value.into()));
-        json!(Provider::read(&config, &env.collect(), false).table("1", false))[1].take()
+        json!(Provider::read(&config, &env.collect(), false).table("1", false))[1].clone()
     }
 
     #[test]

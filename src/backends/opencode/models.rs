@@ -9,7 +9,7 @@ use super::{Major, ROUTE, event::ModelRef, server::Server, v1, v2};
 use crate::{
     adapter::Step,
     fit::Api,
-    seam::{Failure, Model},
+    seam::{Failure, Model, json::Float},
 };
 
 /// The provider of the models that OpenCode's makers host.
@@ -138,8 +138,8 @@ struct Variant {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Price {
-    input: f64,
-    output: f64,
+    input: Float,
+    output: Float,
 }
 
 /// What is not declared is 0.
@@ -227,7 +227,7 @@ impl Entry {
         let declared = |tokens: f64| (tokens >= 1.0).then_some(tokens as u64);
         let name = self.name.filter(|name| !name.is_empty());
         let about = About {
-            free: self.provider == HOSTED && price.input == 0.0 && price.output == 0.0,
+            free: self.provider == HOSTED && price.input.0 == 0.0 && price.output.0 == 0.0,
             output: declared(self.limit.output),
             tools: in_steps && self.capabilities.tools != Some(false),
             ignores_options: !in_steps,

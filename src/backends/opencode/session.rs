@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     adapter::{Ending, Session, Step},
-    seam::{Code, Failure, Message, Report},
+    seam::{Code, Failure, Message, Report, json::Float},
     session::Reason,
     tools::{
         fence,
@@ -121,7 +121,7 @@ async fn open_step(
         .request
         .options
         .temperature
-        .filter(|_| takes_temperature);
+        .filter(|_| takes_temperature).map(|Float(temperature)| temperature);
     let messages = if fenced {
         history::import(&history::fenced(step), step)
     } else {

@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     adapter::Step,
-    seam::{Code, Failure, Report},
+    seam::{Code, Failure, Report, json::Float},
     tools::transcript::Part,
 };
 
@@ -232,7 +232,7 @@ struct StatusChanged {
 #[serde(tag = "type", rename_all = "lowercase")]
 enum Status {
     /// `next` is the time of the next attempt, in Unix milliseconds.
-    Retry { message: String, next: f64 },
+    Retry { message: String, next: Float },
     #[serde(other)]
     Other,
 }
@@ -254,7 +254,7 @@ pub fn read(answer: &mut Answer, event: &Event) -> Progress {
         "session.error" => return Err(event.fields::<Failed>()?.error.into_report()),
         "session.status" => {
             if let Status::Retry { message, next } = event.fields::<StatusChanged>()?.status {
-                return Err(retry(message, next));
+                return Err(retry(message, next.0));
             }
         }
         IDLE => return Err(failure::cut_short()),

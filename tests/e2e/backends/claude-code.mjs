@@ -5,6 +5,8 @@ import { toolBin } from "../support/home.mjs";
 export const claudeCode = {
   route: "claude-code",
   model: "default",
+  defaultModel: "claude-opus-5-6",
+  api: "anthropic",
   effort: "xhigh",
   history: "structured",
   warm: "always",
@@ -13,6 +15,8 @@ export const claudeCode = {
   usage: true,
   maxTokens: true,
   errors: { "no-model": "UNKNOWN_MODEL" },
+  strays: { noModel: 1, emptyAnswer: 1, outputLimit: 1 },
+  hidesRefusedReasoning: true,
   setUp: ({ model }) => ({
     path: [toolBin("claude")],
     env: { ANTHROPIC_BASE_URL: model.url, ANTHROPIC_API_KEY: "scripted" },
@@ -25,6 +29,10 @@ export const claudeCode = {
       `${marker} ${identity}`,
       /^x-anthropic-billing-header: .* You are .*Claude Agent SDK\.$/,
     );
-    return { ...view, system: system.join("\n") };
+    // The driver splits these words, which the CLI would take for its own.
+    const items = view.items
+      .filter(({ text }) => text !== "ntent)")
+      .map((item) => (item.text === "(no co" ? { ...item, text: "(no content)" } : item));
+    return { ...view, system: system.join("\n"), items };
   },
 };

@@ -19,6 +19,8 @@ ${tables}`,
 export const codex = {
   route: "codex",
   model: "gpt-6.3-astra",
+  defaultModel: "gpt-6.3-astra",
+  api: "responses",
   effort: "xhigh",
   history: "structured",
   warm: "always",
@@ -28,6 +30,7 @@ export const codex = {
   maxTokens: false,
   dropsIllFormedText: true,
   errors: { quota: "QUOTA", "no-model": "UNKNOWN_MODEL" },
+  strays: { unknownTool: 1, badArguments: 1 },
   setUp({ dir, model }) {
     configure(dir, model);
     return { path: [toolBin("codex")] };

@@ -115,7 +115,6 @@ export const opencode1 = {
   history: "text",
   warm: "always",
   maxTokens: false,
-  resumesCutStream: true,
   strays: { cutStream: 1, unknownTool: 1 },
   adaptReply: fenceCalls,
   /** All that version 1 adds: our agent's one sentence, the model's name, and a block about the empty directory. */

@@ -17,6 +17,8 @@ export function installAs(name, script, dir) {
 export const qoder = {
   route: "qoder",
   model: "auto",
+  defaultModel: "auto",
+  api: "anthropic",
   effort: "max",
   history: "text",
   warm: "always",
@@ -24,7 +26,7 @@ export const qoder = {
   images: true,
   usage: true,
   maxTokens: true,
-  resumesCutStream: true,
+  strays: { cutStream: 1, outputLimit: 1, unknownTool: 1, badArguments: 1 },
   errors: { quota: "QUOTA" },
   setUp: ({ dir, model }) => ({
     path: [installAs("qodercli", fakeCli, dir)],

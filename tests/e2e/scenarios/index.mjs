@@ -17,6 +17,8 @@
 //   temperature        optional: true if a temperature is passed on, else it is ignored
 //   strays             optional: how many requests of its own the CLI can begin before our interrupt stops it, after
 //                      { noModel, cutStream, emptyAnswer, outputLimit, unknownTool, badArguments }
+//   hidesRefusedReasoning
+//                      optional: the CLI repeats such a request without the reasoning, and tells nobody
 //   dropsIllFormedText optional: true if the CLI itself discards a model's event that holds a lone surrogate
 //   adaptReply         optional: rewrites a reply, for a model that cannot call tools natively
 import { describe } from "node:test";

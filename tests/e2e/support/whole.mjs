@@ -77,10 +77,13 @@ function assertPaired(backend, messages, items) {
   const got = paired(items);
   for (const [call, { content, isError }] of paired(sent)) {
     const texts = content.filter(({ type }) => type === "text").flatMap(pieces);
+    // Anthropic's API takes no image in a result that is marked as failed, so there the text says it.
+    const hasImage = content.some(({ type }) => type === "image");
+    const isFailed = (got) => got.isError || (hasImage && got.text.startsWith("[The tool call failed.]"));
     const isThisPair = ([gotCall, gotResult]) =>
       pieces(call.block).every((piece) => shown(gotCall).includes(piece)) &&
       texts.every((text) => gotResult.text.includes(text)) &&
-      (backend.marksErrors === false || gotResult.isError === isError);
+      (backend.marksErrors === false || isFailed(gotResult) === isError);
     assert.ok(got.some(isThisPair), `the call ${call.block.arguments} is not with its own result`);
   }
 }
