@@ -16,7 +16,7 @@ use wildmatch::WildMatch;
 use super::{Launch, Preset, Program, Scratch, Search, locate::stamp, private};
 use crate::{
     config::{self, Section},
-    seam::{Code, Failure},
+    seam::{Code, Failure, Report},
 };
 
 const START_TIMEOUT: Duration = Duration::from_secs(60);
@@ -240,13 +240,8 @@ impl Launcher {
         all
     }
 
-    /// A failure that the CLI reported: see [`Failure::reported`].
-    pub fn reported(&self, code: Option<Code>, status: Option<u64>, text: &str) -> Failure {
-        Failure::reported(&self.preset.title, code, status, text, &self.login_remedy())
-    }
-
     /// The failure for what the CLI reported.
-    pub fn failure(&self, report: crate::seam::Report) -> Failure {
+    pub fn failure(&self, report: Report) -> Failure {
         report.into_failure(&self.preset.title, &self.login_remedy())
     }
 

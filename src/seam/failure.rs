@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::{Report, redact::redact};
+use super::redact::redact;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
@@ -104,22 +104,6 @@ impl Failure {
             "{cli} sent JSON that is nested more than {levels} levels deep. Ask the model for flatter arguments."
         );
         Self::new(Code::Protocol, message)
-    }
-
-    /// A [`Report`] with only a code, a status and a text.
-    pub fn reported(
-        cli: &str,
-        code: Option<Code>,
-        status: Option<u64>,
-        text: &str,
-        login: &str,
-    ) -> Self {
-        let report = Report {
-            code,
-            status,
-            ..Report::new(text)
-        };
-        report.into_failure(cli, login)
     }
 
     pub fn retry_after(mut self, delay: Option<Duration>) -> Self {

@@ -5,13 +5,20 @@ import { join } from "node:path";
 import { after, before, describe, it } from "node:test";
 import { Dsh, result, text, user } from "./support/dsh.mjs";
 import { write } from "./support/home.mjs";
+import { dsh010 } from "./support/hosts.mjs";
 import { oldAdapterRows } from "./support/old-adapter.mjs";
 import { PROTOCOL, puppetry } from "./support/puppets.mjs";
 import { PROBE, stage } from "./support/stage.mjs";
 
 const UUID = /[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}/g;
 const withoutIds = (value) => JSON.parse(JSON.stringify(value).replaceAll(UUID, "UUID"));
-const numbered = (messages) => messages.map((message, at) => ({ ...message, id: `m${at}` }));
+/** DSH 0.1.0 has a result as a block of the user's message. */
+const inOldShape = ({ role, source, ...message }) =>
+  role === "tool"
+    ? { role: "user", source, content: [{ type: "tool-result", ...message }] }
+    : { role, source, ...message };
+const numbered = (messages) =>
+  messages.map((message, at) => ({ ...inOldShape(message), id: `m${at}` }));
 const PROMPT = user("The prompt.");
 
 describe("Bridge: against dsh-llm-agent-virtualization 0.2.3", () => {
@@ -25,7 +32,7 @@ describe("Bridge: against dsh-llm-agent-virtualization 0.2.3", () => {
       { id: "other", configPath },
     ],
   }));
-  const ours = stage(puppets.backend, { env: { PLAIN: "kept", A_KEY: "scrubbed" } });
+  const ours = stage(puppets.backend, { host: dsh010, env: { PLAIN: "kept", A_KEY: "scrubbed" } });
   let old;
   before(async () => (old = await Dsh.start(ours.home, oldAdapterRows(ours.home))));
   after(() => old?.stop());

@@ -9,7 +9,6 @@ import { describe } from "node:test";
 import { codex, configure } from "./backends/codex.mjs";
 import { scenarios } from "./scenarios/index.mjs";
 import { result, user } from "./support/dsh.mjs";
-import { assertExact } from "./support/exact.mjs";
 import { binary, run, toolBin, write } from "./support/home.mjs";
 import { assertGone, clisOf } from "./support/processes.mjs";
 import { PROBE, probe, stage } from "./support/stage.mjs";
@@ -85,14 +84,14 @@ describe("Codex with servers, hooks, skills, limits and tools planted in its con
       id,
       context?.contextWindow,
       reasoning?.efforts.map((effort) => effort.id).join(" "),
-      reasoning?.defaultEffort,
     ];
-    assert.equal(models.length, 13);
-    assert.deepEqual([...models.slice(0, 3), models.at(-1)].map(brief), [
-      ["local-model", undefined, undefined, undefined],
-      ["gpt-6.3-astra", 272_000, "low medium high xhigh max", "low"],
-      ["gpt-6.2-sol", 500_000, "low medium high xhigh max", "low"],
-      ["gpt-5.5", 272_000, "low medium high xhigh", "medium"],
+    assert.equal(models.length, 14);
+    assert.deepEqual([...models.slice(0, 4), models.at(-1)].map(brief), [
+      ["default", undefined, undefined],
+      ["local-model", undefined, undefined],
+      ["gpt-6.3-astra", 272_000, "low medium high xhigh max"],
+      ["gpt-6.2-sol", 500_000, "low medium high xhigh max"],
+      ["gpt-5.5", 272_000, "low medium high xhigh"],
     ]);
     await assertGone(clisOf(dsh));
   });
@@ -103,7 +102,7 @@ describe("Codex with servers, hooks, skills, limits and tools planted in its con
     stream,
     views,
   }) => {
-    for (const { id: model, reasoning } of await listModels(dsh)) {
+    for (const { id: model, reasoning } of (await listModels(dsh)).slice(1)) {
       const request = {
         model,
         reasoningEffort: reasoning?.efforts.at(-1).id,
@@ -134,12 +133,18 @@ describe("Codex with servers, hooks, skills, limits and tools planted in its con
     assert.ok(!existsSync(join(home.dir, "ran")));
   });
 
-  test("the user's global AGENTS.md is all that Codex adds", async ({ home, stream, views }) => {
+  test("the user's global AGENTS.md is all that Codex adds, and doctor names it", async ({
+    home,
+    stream,
+    views,
+  }) => {
     const file = write(join(home.dir, ".codex/AGENTS.md"), "Global rules.");
     await stream();
+    const { stdout } = await run(binary, ["doctor"], { env: home.env }).catch((error) => error);
     rmSync(file);
     assert.equal(views[0].items.length, 2);
     assert.match(views[0].items[0].text, /AGENTS\.md[^]*Global rules\./);
+    assert.match(stdout, /AGENTS\.md reaches the model with every request/);
     return { exact: false };
   });
 });
@@ -218,7 +223,7 @@ describe("Codex", () => {
       ],
     );
     assert.match(offered("Large").description, /About key 59\./);
-    assert.match(offered("Tuple").description, /"pair"/);
+    assert.match(offered("Tuple").description, /pair: .*prefixItems/);
   });
 
   test("tools that are named like Codex's own are offered as they are", async ({
@@ -315,7 +320,7 @@ describe("Codex on its own provider, with an API key in the environment", () => 
     return { exact: false };
   });
 
-  test("once logged in, the login is billed, and a refused WebSocket costs one retry", async ({
+  test("once logged in, the login is billed, and a refused WebSocket fails no step", async ({
     home,
     stream,
     views,
@@ -324,7 +329,6 @@ describe("Codex on its own provider, with an API key in the environment", () => 
       auth_mode: "apikey",
       OPENAI_API_KEY: "made-up-login",
     });
-    assert.equal((await stream()).reason.failure.code, "TRANSPORT");
     assert.equal((await stream()).reason.kind, "stop");
     assert.deepEqual(
       views.map(({ headers }) => headers.authorization),
@@ -394,9 +398,6 @@ describe("Codex on its own provider, with an API key in the environment", () => 
       [end, text, views[0].headers.authorization],
       [{ kind: "completed" }, "Done.", `Bearer ${token}`],
     );
-    // The first request ends at the refused WebSocket.
-    assertExact(codex, (await self.dsh.takeRequests()).slice(1), views);
-    return { exact: false };
   });
 
   test("with useApiKey, the key is billed", async ({ home, model, stream, views }) => {

@@ -305,6 +305,27 @@ describe("doctor", () => {
     assert.equal((await user.doctor(["--live"])).claudeCode.live.code, "QUOTA");
   });
 
+  it("--live shows no secret that a CLI printed while it failed to start", async (t) => {
+    const user = await configured(t);
+    const secrets = [
+      "ghp_" + "a1B2".repeat(9),
+      "opaque-value-of-a-login",
+      "sk-ant-" + "oat01-Zy9x".repeat(9),
+    ];
+    const printed = `GITHUB_TOKEN=${secrets[0]} {"access_token":"${secrets[1]}"} ${"padding ".repeat(80)}${secrets[2]}`;
+    const script = `#!/bin/sh\ncat >&2 <<'END'\n${printed}\nEND\nexit 3\n`;
+    const cliPath = write(join(user.dir, "failing"), script, { mode: 0o755 });
+    user.configure(
+      Object.fromEntries(
+        ["claudeCode", "codex", "opencode", "qoder"].map((name) => [name, { cliPath }]),
+      ),
+    );
+    await user.ok(binary, ["install"]);
+    const { stdout, stderr } = await user.llmd(["doctor", "--live"]);
+    assert.equal(stdout.match(/GITHUB_TOKEN=\[hidden\]/g).length, 4, stdout);
+    for (const secret of secrets) assert.ok(!(stdout + stderr).includes(secret.slice(-10)), stdout);
+  });
+
   it("names an old plugin that owns a route, and prints its settings as a row that DSH takes", async (t) => {
     const user = await configured(t);
     const name = "@someone/dsh-llm-qoder";

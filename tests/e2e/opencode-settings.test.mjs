@@ -74,22 +74,6 @@ for (const [major, backend] of [
       assert.deepEqual([text, views[0].items[0].text], [MARKUP, MARKUP]);
       assert.ok(views[0].system.endsWith(MARKUP));
     });
-
-    test("a deeply nested call fails no conversation", async ({ stream }) => {
-      const raw = `{"ask":${"[".repeat(200)}${"]".repeat(200)}}`;
-      const arrived = Promise.withResolvers();
-      const released = Promise.withResolvers();
-      script(() => (arrived.resolve(), released.promise), {
-        native: true,
-        calls: [{ name: "probe", raw }],
-      });
-      const bystander = stream({ sessionId: "bystander" });
-      await arrived.promise;
-      const { calls } = await stream({ tools: [PROBE] });
-      released.resolve({ text: "Unharmed." });
-      assert.deepEqual([calls[0].arguments, (await bystander).text], [raw, "Unharmed."]);
-      return { exact: false };
-    });
   });
 }
 

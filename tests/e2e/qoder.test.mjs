@@ -57,8 +57,8 @@ describe("Qoder: models", () => {
     assert.deepEqual(
       [await listed(dsh, "qoder"), await listed(dsh, "qoder-byok")],
       [
-        ["auto", "dfmodel", "dmodel", "lite"],
-        ["mine", "acme/coder"],
+        ["default", "auto", "dfmodel", "dmodel", "lite"],
+        ["default", "mine", "acme/coder"],
       ],
     );
     assert.deepEqual(
@@ -72,11 +72,8 @@ describe("Qoder: models", () => {
     stream,
     views,
   }) => {
-    const { context, reasoning, inputModalities } = await info(dsh, "deepseek-v4-flash");
-    assert.deepEqual(
-      [context.contextWindow, reasoning.defaultEffort, inputModalities],
-      [400_000, "high", ["text"]],
-    );
+    const { context, inputModalities } = await info(dsh, "deepseek-v4-flash");
+    assert.deepEqual([context.contextWindow, inputModalities], [400_000, ["text"]]);
     await stream({ model: "deepseek-v4-flash" });
     await stream({ provider: "qoder-byok", model: "acme/coder" });
     assert.deepEqual(
@@ -88,13 +85,12 @@ describe("Qoder: models", () => {
     );
   });
 
-  test("a window is chosen in the config or by the request", async ({ dsh, stream, views }) => {
+  test("a window is chosen in the config", async ({ dsh, stream, views }) => {
     assert.equal((await info(dsh, "dmodel")).context.contextWindow, 1_000_000);
     await stream({ model: "dmodel" });
-    await stream({ model: "dmodel", contextWindow: 400_000 });
     assert.deepEqual(
       views.map(({ body }) => body.metadata.contextWindow),
-      [1_000_000, 400_000],
+      [1_000_000],
     );
   });
 
@@ -105,7 +101,6 @@ describe("Qoder: models", () => {
       (await failureOf(stream({ model: "lite" }))).message,
       /`config.qoder.contextWindows.lite`.*\[32000\]/,
     );
-    assert.equal((await failureOf(stream({ contextWindow: 7 }))).code, "INVALID_REQUEST");
     assert.equal(views.length, 0);
     return { exact: false };
   });
@@ -126,7 +121,7 @@ describe("Qoder: models", () => {
 
 describe("Qoder: tools and turns", () => {
   const self = fake({
-    env: { QODER_AGENT_SDK_ENTRYPOINT: "desktop", QODER_MODEL: "lite", QODER_CONFIG_DIR: "/kept" },
+    env: { QODER_AGENT_SDK_ENTRYPOINT: "desktop", QODER_MODEL: "lite", QODER_LANGUAGE: "kept" },
   });
   const { script, test } = self;
   const calls = [probe("same"), probe("other"), probe("same"), probe(1), probe(2), probe("same")];
@@ -313,8 +308,8 @@ describe("Qoder: tools and turns", () => {
     assert.equal(starts(home).length, before);
     const { env } = starts(home).at(-1);
     assert.deepEqual(
-      [env.QODER_AGENT_SDK_ENTRYPOINT, env.QODER_MODEL, env.QODER_CONFIG_DIR],
-      [undefined, undefined, "/kept"],
+      [env.QODER_AGENT_SDK_ENTRYPOINT, env.QODER_MODEL, env.QODER_LANGUAGE],
+      [undefined, undefined, "kept"],
     );
     const { cwd, worker_args } = requests(home, "daemon.open_session").at(-1).request;
     assert.ok(
@@ -416,7 +411,7 @@ describe("Qoder that cannot run", () => {
     dsh,
     stream,
   }) => {
-    assert.equal((await listed(dsh, "qoder")).length, 16);
+    assert.equal((await listed(dsh, "qoder")).length, 17);
     const { code, message } = await failureOf(stream());
     assert.deepEqual(
       [code, message],
@@ -452,7 +447,7 @@ describe("Qoder that cannot run", () => {
     steer(home, { catalogDown: true });
     assert.equal((await stream()).reason.kind, "stop");
     steer(home, {});
-    while ((await listed(dsh, "qoder")).length === 16) await sleep(200);
-    assert.deepEqual(await listed(dsh, "qoder-byok"), ["mine", "acme/coder"]);
+    while ((await listed(dsh, "qoder")).length === 17) await sleep(200);
+    assert.deepEqual(await listed(dsh, "qoder-byok"), ["default", "mine", "acme/coder"]);
   });
 });

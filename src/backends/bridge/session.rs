@@ -12,7 +12,7 @@ use super::{
 use crate::{
     adapter::{Ending, Session, Step},
     process::{self, Launch, Process},
-    seam::{Block, Code, Event, Failure, Message, Request},
+    seam::{Block, Code, Event, Failure, Message, Report, Request},
     session::Reason,
 };
 
@@ -115,14 +115,11 @@ impl Run {
                     return Ok(Ending::Spent);
                 }
                 Output::Failed { status, error } => {
-                    let code = (status == TIMED_OUT).then_some(Code::Timeout);
-                    return Err(Failure::reported(
-                        &self.title,
-                        code,
-                        None,
-                        &error,
-                        LOGIN_REMEDY,
-                    ));
+                    let report = Report {
+                        code: (status == TIMED_OUT).then_some(Code::Timeout),
+                        ..Report::new(error)
+                    };
+                    return Err(report.into_failure(&self.title, LOGIN_REMEDY));
                 }
             }
         }

@@ -121,7 +121,8 @@ async fn open_step(
         .request
         .options
         .temperature
-        .filter(|_| takes_temperature).map(|Float(temperature)| temperature);
+        .filter(|_| takes_temperature)
+        .map(|Float(temperature)| temperature);
     let messages = if fenced {
         history::import(&history::fenced(step), step)
     } else {

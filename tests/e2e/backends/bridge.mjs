@@ -23,13 +23,15 @@ export const bridge = {
       },
     ],
   })),
+  defaultModel: "agent",
+  api: "anthropic",
   history: "text",
   warm: "turn",
   parallel: false,
   images: false,
   usage: false,
   maxTokens: false,
-  hidesOutputLimit: true,
+  hidesStopReason: true,
   errors: { quota: "QUOTA", "no-model": "PROVIDER" },
   /** The task opens with two fixed paragraphs. */
   withoutAdditions(view) {

@@ -27,6 +27,7 @@ export const qoder = {
   usage: true,
   maxTokens: true,
   strays: { cutStream: 1, outputLimit: 1, unknownTool: 1, badArguments: 1 },
+  hidesErrorText: true,
   errors: { quota: "QUOTA" },
   setUp: ({ dir, model }) => ({
     path: [installAs("qodercli", fakeCli, dir)],

@@ -54,6 +54,7 @@ async function run({ requestId, task, tools, metadata }) {
   const messages = [{ role: "user", content: task }];
   const body = {
     model: metadata.model,
+    max_tokens: 32_000,
     messages,
     tools: tools.map(({ inputSchema, ...tool }) => ({ ...tool, input_schema: inputSchema })),
   };

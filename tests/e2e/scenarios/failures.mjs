@@ -1,7 +1,7 @@
 // What goes wrong upstream, and what models get wrong.
 import assert from "node:assert/strict";
 import { user } from "../support/dsh.mjs";
-import { probe } from "../support/stage.mjs";
+import { PROBE, probe } from "../support/stage.mjs";
 
 const CODES = {
   auth: "MISSING_CREDENTIAL",
@@ -32,6 +32,63 @@ export function failures(stage) {
     });
   }
 
+  /** The failure for a vendor's error with this status and message. */
+  async function refused(status, message, headers) {
+    const body = { type: "error", error: { type: "error", message } };
+    script({ error: { status, body, headers } }, { error: { status, body, headers } });
+    const { reason } = await ask();
+    assert.equal(reason.kind, "error");
+    return reason.failure;
+  }
+
+  if (!backend.hidesErrorText) {
+    test("a vendor's JSON error is shown as its message", async () => {
+      const { code, message } = await refused(403, 'The "pantry" region is closed');
+      assert.equal(code, "PROVIDER");
+      assert.match(message, /The "pantry" region is closed/);
+      assert.doesNotMatch(message, /[{}]/);
+    });
+  }
+
+  if (!backend.hidesErrorText && !backend.hidesRateLimitText) {
+    test("a limit that lifts in a month is QUOTA, and one of 1m45s has that delay", async () => {
+      assert.equal((await refused(429, "Usage limit reached. Try again in 1 month")).code, "QUOTA");
+      await stage.begin();
+      const { code, providerRetryAfterMs } = await refused(429, "Slow down, try again in 1m45s");
+      assert.deepEqual([code, providerRetryAfterMs], ["RATE_LIMIT", 105_000]);
+    });
+
+    test("a long request that needs extra credit is not retried", async () => {
+      const words = "Extra usage is required for long context requests";
+      assert.equal((await refused(429, words)).code, "PROVIDER");
+    });
+  }
+
+  if (!backend.hidesStopReason) {
+    test("an answer that the content filter stops is not retried, and says why", async () => {
+      script({ text: "I", end: "filter" });
+      const { end } = await (await stage.chat()).say(stage.marked("Say it."));
+      assert.deepEqual([end.kind, stage.failures()], ["error", ["Provider"]]);
+      assert.match(JSON.stringify(end), /content.filter|refused|can't help/);
+    });
+  }
+
+  test("a deeply nested call fails no other conversation", async () => {
+    const raw = `{"ask":${"[".repeat(126)}${"]".repeat(126)}}`;
+    const arrived = Promise.withResolvers();
+    const released = Promise.withResolvers();
+    script(() => (arrived.resolve(), released.promise), { calls: [{ name: "probe", raw }] });
+    const bystander = stage.stream({ sessionId: (await stage.chat()).id });
+    await arrived.promise;
+    const messages = [user(stage.marked("Nest it."))];
+    const { calls, reason } = await stage.stream({ tools: [PROBE], messages });
+    released.resolve({ text: "Unharmed." });
+    assert.equal((await bystander).text, "Unharmed.");
+    if (reason.kind === "error") assert.match(reason.failure.message, /nested more than/);
+    else assert.equal(calls[0].arguments, raw);
+    return { exact: false };
+  });
+
   test("a stream that breaks off is retried by DSH, and its text appears once", async () => {
     const reply = (view) =>
       JSON.stringify(view.items).includes("Half an answ")
@@ -53,7 +110,7 @@ export function failures(stage) {
     return allowing("emptyAnswer");
   });
 
-  if (!backend.hidesOutputLimit) {
+  if (!backend.hidesStopReason) {
     test("the output limit ends the step, with no continuation", async () => {
       script(
         { text: "Cut off in the mid", end: "max-tokens" },

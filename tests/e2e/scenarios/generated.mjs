@@ -8,11 +8,11 @@ import { blocksOf } from "../support/model.mjs";
 import { Random } from "../support/random.mjs";
 
 const FIRST_SEED = Number(process.env.HISTORY_SEED ?? 1);
-const COUNT = Number(process.env.HISTORY_COUNT ?? 4);
 const STEPS = 4;
 
 /** Each step goes to one of `backends`, all of which the stage has to have set up. */
-export function generated(stage, backends = [stage.backend]) {
+export function generated(stage, backends = [stage.backend], usualCount = 4) {
+  const count = Number(process.env.HISTORY_COUNT ?? usualCount);
   async function converse(random) {
     const images = backends.every((backend) => backend.images) ? 4 : 0;
     const author = await Author.withImages(random, stage.dsh, images);
@@ -36,6 +36,6 @@ export function generated(stage, backends = [stage.backend]) {
     return { exact: false };
   }
 
-  for (let seed = FIRST_SEED; seed < FIRST_SEED + COUNT; seed++)
+  for (let seed = FIRST_SEED; seed < FIRST_SEED + count; seed++)
     stage.test(`generated conversation ${seed}`, () => converse(new Random(seed)));
 }

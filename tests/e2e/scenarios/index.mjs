@@ -9,7 +9,9 @@
 //   warm               'always', 'turn' (only between the steps of a turn) or 'never'
 //   parallel, images, usage, maxTokens
 //                      whether a batch of calls is one step, images arrive, counts are real, and a limit is passed on
-//   hidesOutputLimit   optional: its protocol cannot say that the model ran into its output limit
+//   hidesStopReason    optional: its protocol cannot say that the output limit or a filter stopped the model
+//   hidesErrorText, hidesRateLimitText
+//                      optional: the CLI words every failure, or every 429, itself
 //   errors             the codes that DSH gets for further failures of the scripted model
 //   setUp              points the CLI at the scripted model: see createHome
 //   withoutAdditions   takes what the CLI is known to add out of a view, and asserts that it is no more than that

@@ -90,7 +90,8 @@ export function reasoning(stage) {
       assert.ok(refused > 0, "the stored reasoning was never sent");
       await chat.planMode();
       assert.equal((await chat.say("Go on.")).text, "Still fine.");
-      if (!backend.hidesRefusedReasoning) assert.equal(stage.model.refusals.length, refused, "a rebuild sent it again");
+      if (!backend.hidesRefusedReasoning)
+        assert.equal(stage.model.refusals.length, refused, "a rebuild sent it again");
       return { refusals: ["signature"] };
     });
   }

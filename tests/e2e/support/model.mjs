@@ -7,7 +7,7 @@
 //        | { role, result, text, isError }         (`call` and `result` hold the call id)
 // Block: { reasoning, redacted? } | { text (string or deltas) } | { name, args | raw, id? }
 // Reply: { blocks, usage: { input, cached, output }, model (the one that it reports), headers,
-//          end: 'max-tokens' | 'filter' | 'cut' | 'hang' | 'in-stream' }
+//          pause (awaited after the first event), end: 'max-tokens' | 'filter' | 'cut' | 'hang' | 'in-stream' }
 //        | the same with { reasoning, text, calls } for blocks in that order
 //        | { error: 'auth' | 'rate-limit' | 'quota' | 'no-credit' | 'overflow' | 'server' | 'overloaded' | 'no-model'
 //                   | { status, headers, body } }
@@ -68,7 +68,7 @@ export async function startModel(script) {
   let signers = newSigners();
   let answers = 0;
 
-  function answer(response, reply, request) {
+  async function answer(response, reply, request) {
     request.view.answer = completed(reply, request);
     const whole = {
       ...reply,
@@ -79,7 +79,12 @@ export async function startModel(script) {
       breaksOff: ["cut", "hang", "in-stream"].includes(reply.end),
     };
     response.writeHead(200, { "content-type": "text/event-stream", ...reply.headers });
-    response.write([...request.api.events(whole)].join(""));
+    const [first, ...rest] = request.api.events(whole);
+    if (reply.pause) {
+      response.write(first);
+      await reply.pause();
+    }
+    response.write((reply.pause ? "" : first) + rest.join(""));
     if (reply.end !== "hang") response.end();
   }
 
@@ -105,7 +110,7 @@ export async function startModel(script) {
     const serial = requests.push(view);
     const reply = await script(view);
     if (reply.error) fail(response, api.errors[reply.error] ?? reply.error);
-    else answer(response, reply, { api, view, serial, signer });
+    else await answer(response, reply, { api, view, serial, signer });
     events.emit("answered", view);
   });
   server.keepAliveTimeout = 0;

@@ -79,7 +79,8 @@ function assertPaired(backend, messages, items) {
     const texts = content.filter(({ type }) => type === "text").flatMap(pieces);
     // Anthropic's API takes no image in a result that is marked as failed, so there the text says it.
     const hasImage = content.some(({ type }) => type === "image");
-    const isFailed = (got) => got.isError || (hasImage && got.text.startsWith("[The tool call failed.]"));
+    const isFailed = (got) =>
+      got.isError || (hasImage && got.text.startsWith("[The tool call failed.]"));
     const isThisPair = ([gotCall, gotResult]) =>
       pieces(call.block).every((piece) => shown(gotCall).includes(piece)) &&
       texts.every((text) => gotResult.text.includes(text)) &&

@@ -152,7 +152,9 @@ export class Session {
       protocol_version: "1.5.0",
       capabilities: CAPABILITIES,
       tools: this.#tools.map(({ fullName }) => fullName),
+      ...state().init,
     });
+    if (state().retry) this.#emit({ type: "system", subtype: "api_retry", ...state().retry });
     if (state().fails) return state().fails;
     const policy = await this.#policy("main");
     for (;;) {

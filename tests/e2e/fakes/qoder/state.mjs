@@ -15,6 +15,7 @@ export const recordFile = (home) => join(home, "fake-qoder.ndjson");
  *   compacts                 'asks' or 'unasked': it compacts before each model request but a session's first
  *   dropsOldest              on an overflow it drops old messages and tries again, as it does for custom models
  *   fails                    fields of the `result` that ends each turn, with no model request
+ *   init, retry              fields that replace those of `system/init`; fields of an `api_retry` that follows it
  *   dies                     the session fails in place of its next model request
  *   records                  it records its start and what it is sent
  */
@@ -54,7 +55,7 @@ export const MODELS = [
     defaultContextWindow: 400_000,
   }),
   model("dmodel", "DeepSeek-V4-Pro", tiers),
-  model("lite", "Lite", { maxInputTokens: 32_000 }),
+  model("lite", "Lite", { maxInputTokens: 32_000, maxOutputTokens: 4000 }),
   model("ultimate", "Ultimate", { isEnabled: false }),
   model("mine", "My key", { source: "user" }),
   model("acme/coder", "Acme", { source: "custom", outerProvider: "acme" }),
