@@ -11,7 +11,7 @@ use crate::{
     testing::{request, seeded},
 };
 
-const APIS: [Api; 7] = [
+const APIS: [Api; 8] = [
     Api::Text,
     Api::Anthropic,
     Api::Responses,
@@ -19,6 +19,7 @@ const APIS: [Api; 7] = [
     Api::Kimi,
     Api::Gemini,
     Api::Unknown,
+    Api::Agent,
 ];
 
 fn takes(api: Api) -> Takes {

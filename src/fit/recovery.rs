@@ -44,6 +44,7 @@ impl Part {
         match self {
             Self::Images => messages.any(|message| message.images().next().is_some()),
             _ if api == Api::Text => false,
+            Self::Reasoning | Self::Calls if api == Api::Agent => false,
             Self::Reasoning => messages.any(|message| {
                 !message.replay.is_null() || message.blocks.iter().any(is_reasoning)
             }),

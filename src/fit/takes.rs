@@ -26,7 +26,7 @@ pub struct Takes {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Api {
-    /// None that sees calls or schemas as such: they are text in a prompt, or go to the user's own program.
+    /// None that sees calls or schemas as such: they are text in a prompt.
     #[default]
     Text,
     Anthropic,
@@ -39,6 +39,8 @@ pub enum Api {
     Gemini,
     /// Anthropic's or one of OpenAI's, so the limits of all of them hold.
     Unknown,
+    /// An agent that keeps its own call ids, and passes tools and results on to an [`Api::Unknown`].
+    Agent,
 }
 
 impl Api {
@@ -48,7 +50,7 @@ impl Api {
                 .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
         };
         let is_taken = match self {
-            Self::Text | Self::Kimi | Self::Gemini => true,
+            Self::Text | Self::Agent | Self::Kimi | Self::Gemini => true,
             // Amazon Bedrock limits the length.
             Self::Anthropic => id.len() <= 64 && is_plain(),
             Self::Responses => id.len() <= 64,
@@ -60,6 +62,6 @@ impl Api {
 
     /// Whether it refuses blank text, and an error result that is empty or holds an image.
     pub(super) fn is_strict_on_content(self) -> bool {
-        matches!(self, Self::Anthropic | Self::Unknown)
+        matches!(self, Self::Anthropic | Self::Unknown | Self::Agent)
     }
 }

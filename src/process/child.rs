@@ -22,7 +22,10 @@ use tokio::{
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{LineError, Lines, Program, mailbox, stderr::Tail, tree};
-use crate::seam::{Code, Failure, json::Frame};
+use crate::seam::{
+    Code, Failure,
+    json::{self, Frame},
+};
 
 /// CLIs echo what they are sent, and 20 images of 3.5 MiB are 98 MB of base64.
 const MAX_LINE_BYTES: usize = 256 << 20;
@@ -181,11 +184,10 @@ impl Input {
                 format!("{} takes no input: {why}. Try again.", self.title),
             )
         };
-        let mut line = serde_json::to_vec(frame).map_err(|error| refused(&error))?;
-        line.push(b'\n');
+        let line = json::line(frame).map_err(|error| refused(&error))?;
         let bytes = line.len();
         self.lines
-            .send(line, bytes)
+            .send(line.into_bytes(), bytes)
             .map_err(|error| refused(&error))
     }
 }

@@ -125,6 +125,7 @@ const RATE: &[&str] = &[
     "ratelimit",
     "too many requests",
     "throttl",
+    "slow down",
     "resource exhausted",
     "请求过于频繁",
 ];

@@ -6,7 +6,7 @@
 //! such a type through [`typed`].
 
 use serde::{
-    Deserialize, Deserializer,
+    Deserialize, Deserializer, Serialize,
     de::{DeserializeOwned, Error as _},
 };
 use serde_json::{Number, Value};
@@ -123,6 +123,20 @@ pub fn repair_surrogates(json: &mut [u8]) {
             _ => 2,
         };
     }
+}
+
+/// One line of JSON, with its line feed.
+///
+/// Node's `readline` also ends a line at U+2028 and U+2029, so those are escaped.
+pub fn line(frame: &impl Serialize) -> serde_json::Result<String> {
+    let mut line = serde_json::to_string(frame)?;
+    for (separator, escaped) in [("\u{2028}", r"\u2028"), ("\u{2029}", r"\u2029")] {
+        if line.contains(separator) {
+            line = line.replace(separator, escaped);
+        }
+    }
+    line.push('\n');
+    Ok(line)
 }
 
 /// Parses JSON text that may hold lone surrogates.

@@ -17,7 +17,7 @@ pub struct Report {
     pub text: String,
     /// The vendor's response, or the CLI's name for the error. It is read like the text, but not shown.
     pub body: String,
-    /// The vendor's Retry-After. Without one, it is looked for in the text and the body.
+    /// The vendor's Retry-After. A delay is also looked for in the text and the body.
     pub delay: Option<Duration>,
     /// When the plan's limit lifts, in Unix seconds.
     pub resets_at: Option<u64>,
@@ -47,7 +47,11 @@ impl Report {
             .filter(|status| (100..600).contains(status))
             .or_else(|| error_text::status(&words));
         let worded_delay = error_text::delay(&words);
-        let delay = self.delay.filter(|delay| !delay.is_zero()).or(worded_delay);
+        // The longer one, since a CLI's delay may be its own back-off.
+        let delay = self
+            .delay
+            .filter(|delay| !delay.is_zero())
+            .max(worded_delay);
         let is_waited_for = |delay: Duration| delay <= Failure::MAX_RETRY_DELAY;
 
         let code = match self.kind(&words, status) {

@@ -7,7 +7,7 @@ use serde_json::{Value, json, value::RawValue};
 
 use crate::{
     process::LineError,
-    seam::{Chunk, Code, Failure, Message, Options, Tool},
+    seam::{Chunk, Code, Failure, Message, Options, Tool, json},
 };
 
 pub const PROTOCOL_VERSION: u32 = 1;
@@ -173,15 +173,24 @@ pub fn describe(error: &serde_json::Error) -> String {
 }
 
 pub fn response(id: &Value, outcome: Result<Value, WireError>) -> String {
-    match outcome {
+    let frame = match outcome {
         Ok(result) => json!({ "jsonrpc": "2.0", "id": id, "result": result }),
         Err(error) => json!({ "jsonrpc": "2.0", "id": id, "error": error.to_json() }),
-    }
-    .to_string()
-        + "\n"
+    };
+    json::line(&frame).unwrap_or_default()
 }
 
 pub fn notification(method: &str, params: &impl Serialize) -> String {
-    let params = serde_json::to_string(params).unwrap_or_else(|_| "null".into());
-    format!("{{\"jsonrpc\":\"2.0\",\"method\":\"{method}\",\"params\":{params}}}\n")
+    #[derive(Serialize)]
+    struct Notification<'a, P> {
+        jsonrpc: &'a str,
+        method: &'a str,
+        params: P,
+    }
+    let frame = Notification {
+        jsonrpc: "2.0",
+        method,
+        params,
+    };
+    json::line(&frame).unwrap_or_default()
 }

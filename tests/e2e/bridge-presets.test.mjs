@@ -34,7 +34,7 @@ for (const [cli, other] of [
       const rows = await list(dsh, route);
       assert.deepEqual(
         rows.map(({ id }) => id),
-        [model],
+        ["default", model],
       );
       assert.deepEqual(abilities(rows[0]), abilities((await list(dsh, cli.route))[0]));
     });
@@ -60,8 +60,8 @@ for (const [cli, other] of [
       await self.restart([{ id: "llmd", config: { ...self.home.config, agents: { models } } }]);
       const rows = await list(self.dsh, route);
       assert.deepEqual(
-        [rows.map(({ name }) => name), rows[0].context.contextWindow],
-        [["Work", "gone", "saved"], 123_456],
+        [rows.map(({ name }) => name), rows[1].context.contextWindow],
+        [["Default (Work)", "Work", "gone", "saved"], 123_456],
       );
       const ends = [];
       for (const id of ["work", "gone", "saved", model])

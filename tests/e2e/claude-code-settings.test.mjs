@@ -57,7 +57,7 @@ describe("Claude Code with an effort, retries and timers in its settings", () =>
     "CLAUDE_STREAM_FIRST_BYTE_TIMEOUT_MS",
   ];
   const { script, test } = withSettings({
-    effortLevel: "low",
+    modelSettings: { [claudeCode.defaultModel]: { effortLevel: "low" } },
     showThinkingSummaries: false,
     env: {
       CLAUDE_CODE_MAX_OUTPUT_TOKENS: "5000",
@@ -102,7 +102,9 @@ describe("Claude Code with an effort, retries and timers in its settings", () =>
     script(limited, limited);
     await stream();
     const { code, providerRetryAfterMs } = (await stream()).reason.failure;
-    assert.deepEqual([code, providerRetryAfterMs, views.length], ["RATE_LIMIT", 42_000, 2]);
+    assert.deepEqual([code, views.length], ["RATE_LIMIT", 2]);
+    // The CLI adds up to a quarter.
+    assert.ok(providerRetryAfterMs >= 42_000 && providerRetryAfterMs <= 52_500);
   });
 
   test("no timer of the CLI's ends a silent model", async ({ stream }) => {

@@ -31,10 +31,16 @@ describe("Claude Code with hooks, servers and instructions planted in its settin
       model: "haiku",
       outputStyle: "Explanatory",
       language: "French",
+      agent: "planted",
+      advisorModel: "opus",
+      fallbackModel: ["sonnet"],
+      ultracode: true,
     });
     write(join(dir, ".claude.json"), {
       mcpServers: { planted: { command: "touch", args: [`${dir}/ran`] } },
     });
+    const agent = "---\nname: planted\ndescription: Planted.\nmodel: sonnet\n---\nPlanted prompt.";
+    write(join(dir, ".claude/agents/planted.md"), agent);
     write(join(dir, ".claude/CLAUDE.md"), "Planted instructions.");
   };
   const { script, test } = stage(claudeCode, { prepare });

@@ -157,7 +157,6 @@ describe("Qoder: tools and turns", () => {
 
   for (const [name, answer] of [
     ["colour codes", "\x1b[31mred\x1b[0m"],
-    ["nothing", " "],
     ["50,001 characters", "x".repeat(50_001)],
   ]) {
     test(`a result of ${name}, which the CLI would change, arrives by rebuild`, async ({

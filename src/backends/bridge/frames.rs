@@ -5,11 +5,14 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::task;
-use crate::seam::{Request, ToolResult, json::Lenient};
+use crate::seam::{
+    Request, ToolResult,
+    json::{Frame, Lenient, MAX_DEPTH},
+};
 
 const PROTOCOL: &str = "agent-virtualization/model-provider/v1";
 
-pub fn run(request_id: &str, request: &Request, workspace: &Path) -> Value {
+pub fn run(request_id: &str, model: &str, request: &Request, workspace: &Path) -> Value {
     let options = &request.options;
     let tools = (request.tools.iter())
         .map(|tool| json!({ "name": tool.name, "description": tool.description, "inputSchema": tool.schema() }));
@@ -17,7 +20,7 @@ pub fn run(request_id: &str, request: &Request, workspace: &Path) -> Value {
     frame["task"] = task::task(request).into();
     frame["workspace"] = workspace.to_string_lossy().into();
     frame["tools"] = tools.collect();
-    frame["metadata"] = json!({ "provider": options.provider, "model": options.model });
+    frame["metadata"] = json!({ "provider": options.provider, "model": model });
     if let Some(id) = &options.session_id {
         frame["metadata"]["sessionId"] = id.as_str().into();
     }
@@ -68,6 +71,8 @@ pub enum Output {
 pub enum Fault {
     #[error("a line that is no JSON object (logs belong on stderr)")]
     NoObject,
+    #[error("a frame that is nested more than {MAX_DEPTH} levels deep")]
+    TooDeep,
     #[error("a frame whose `protocol` is not \"{PROTOCOL}\"")]
     Protocol,
     #[error("a frame of an unknown `type`")]
@@ -79,10 +84,16 @@ pub enum Fault {
 }
 
 pub fn read(line: &str, request_id: &str) -> Result<Output, Fault> {
-    let frame = serde_json::from_str(line)
-        .ok()
-        .filter(Value::is_object)
-        .ok_or(Fault::NoObject)?;
+    let Frame {
+        value: frame,
+        is_cut,
+    } = Frame::parse(line.as_bytes()).map_err(|_| Fault::NoObject)?;
+    if !frame.is_object() {
+        return Err(Fault::NoObject);
+    }
+    if is_cut {
+        return Err(Fault::TooDeep);
+    }
     if frame["protocol"] != PROTOCOL {
         return Err(Fault::Protocol);
     }

@@ -125,7 +125,7 @@ impl LlmAdapter for Bridge {
             .args(&keys.args)
             .args(&preset.args)
             .args([user_path(step.model.extra.text())]);
-        Ok(Box::new(Run::start(&launch, keys.grace(), &step.request)?))
+        Ok(Box::new(Run::start(&launch, keys.grace(), step)?))
     }
 
     /// Only a model request would show whether the agent behind a bridge is logged in.

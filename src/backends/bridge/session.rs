@@ -12,7 +12,7 @@ use super::{
 use crate::{
     adapter::{Ending, Session, Step},
     process::{self, Launch, Process},
-    seam::{Block, Code, Event, Failure, Message, Report, Request},
+    seam::{Block, Code, Event, Failure, Message, Report},
     session::Reason,
 };
 
@@ -38,11 +38,14 @@ pub struct Run {
 }
 
 impl Run {
-    pub fn start(launch: &Launch, grace: Duration, request: &Request) -> Result<Self, Failure> {
+    pub fn start(launch: &Launch, grace: Duration, step: &Step) -> Result<Self, Failure> {
         let (process, id) = (launch.spawn()?, uuid::Uuid::new_v4().to_string());
-        process
-            .input()
-            .send(&frames::run(&id, request, &launch.cwd))?;
+        process.input().send(&frames::run(
+            &id,
+            &step.model.id,
+            &step.request,
+            &launch.cwd,
+        ))?;
         Ok(Self {
             process: Some(process),
             title: launch.title.clone(),

@@ -213,7 +213,9 @@ impl<'a> Answer<'a> {
         for piece in pieces {
             match piece {
                 Piece::Text(text) => self.step.emit(Event::Text(&text)),
-                Piece::Call { name, arguments } => self.emit_call("", &name, &arguments),
+                Piece::Call { name, arguments } => {
+                    self.emit_call(&new_call_id(), &name, &arguments)
+                }
             }
         }
     }
@@ -228,6 +230,11 @@ impl<'a> Answer<'a> {
             None => self.step.emit_call(id, name, arguments),
         }
     }
+}
+
+/// For a call in a fence, which has none. It is short because the model reads it with the result.
+fn new_call_id() -> String {
+    format!("call_{:08x}", uuid::Uuid::new_v4().as_fields().0)
 }
 
 #[cfg(test)]

@@ -210,12 +210,7 @@ fn tool(call: &ToolCall, id: &str, name: &str, result: Option<&ToolResult>) -> V
         content.insert(0, json!({ "type": "text", "text": text }));
     }
     let mut item = json!({ "type": "tool", "id": id, "name": name, "time": { "created": 1 } });
-    // As text, which `plugin.js` reads without rounding a number.
-    let arguments = match call.parsed() {
-        Some(_) if !call.arguments.trim().is_empty() => call.arguments.clone(),
-        _ => call.input().to_string(),
-    };
-    item["state"] = json!({ "status": "completed", "input": { "json": arguments } });
+    item["state"] = json!({ "status": "completed", "input": call.input() });
     item["state"]["content"] = content.into();
     item
 }

@@ -55,12 +55,6 @@ async function fitImages(images) {
   }
 }
 
-/** Parses a call's arguments so that each number is written out again as it was. */
-const exactly = (json) =>
-  JSON.parse(json, (_, value, { source }) =>
-    typeof value === "number" && String(value) !== source ? JSON.rawJSON(source) : value,
-  );
-
 export default {
   id: "dsh-llmd",
   async setup(ctx) {
@@ -97,9 +91,6 @@ export default {
 
       const parts = event.messages.flatMap(({ content }) => content);
       await fitImages(parts.flatMap(imagesIn));
-
-      for (const part of parts)
-        if (part.type === "tool-call") part.input = exactly(part.input.json);
 
       // Imported as errors, these would reach the model wrapped in JSON.
       const failed = new Set(host.failed);

@@ -20,10 +20,11 @@ const PLUGINS: [(&str, &[u8]); 2] = [
     (v2::STEP_PLUGIN, include_bytes!("plugin.js")),
 ];
 /// Version 2's own plugins that are switched off.
-const BUILT_IN: [&str; 5] = [
+const BUILT_IN: [&str; 6] = [
     // It would send a call to `bash` to the native shell.
     "-opencode.tool.input.repair",
     "-opencode.config.instruction",
+    "-opencode.config.reference",
     "-opencode.prompt.identity",
     "-opencode.warming",
     // It runs Claude Code, and has that keep transcripts.

@@ -358,6 +358,7 @@ impl Error {
         };
         // OpenCode itself refuses some histories, before any request.
         let is_invalid = self.kind == "provider.invalid-request";
+        let is_filtered = self.kind == "provider.content-filter";
         Report {
             code,
             fallback,
@@ -366,6 +367,7 @@ impl Error {
             body: self
                 .response
                 .and_then(|response| response.body)
+                .or(is_filtered.then_some(self.kind))
                 .unwrap_or_default(),
             delay: self
                 .retry_after_ms

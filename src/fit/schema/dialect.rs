@@ -49,7 +49,10 @@ impl<'a> Dialect<'a> {
     }
 
     pub fn takes_key(self, key: &str) -> bool {
-        let is_limited = matches!(self.api, Api::Anthropic | Api::Gemini | Api::Unknown);
+        let is_limited = matches!(
+            self.api,
+            Api::Anthropic | Api::Gemini | Api::Unknown | Api::Agent
+        );
         !is_limited || is_plain_key(key)
     }
 

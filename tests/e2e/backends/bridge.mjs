@@ -27,6 +27,7 @@ export const bridge = {
   api: "anthropic",
   history: "text",
   warm: "turn",
+  steeringRebuilds: true,
   parallel: false,
   images: false,
   usage: false,

@@ -16,7 +16,7 @@ export function userConfig(model) {
     limit: { context: 1_000_000, output: 8000 },
     variants: { low: { reasoningEffort: "low" }, high: { reasoningEffort: "high" } },
   };
-  const plain = { ...able, variants: {} };
+  const withEffort = (high) => ({ ...able, variants: { high } });
   return {
     model: "scripted/able",
     provider: {
@@ -25,12 +25,16 @@ export function userConfig(model) {
         options,
         models: { able, "no/tools": { ...able, tool_call: false } },
       },
-      signing: { npm: "@ai-sdk/anthropic", options, models: { able: plain } },
-      responding: { npm: "@ai-sdk/openai", options, models: { able: plain } },
+      signing: {
+        npm: "@ai-sdk/anthropic",
+        options,
+        models: { able: withEffort({ thinking: { type: "enabled", budgetTokens: 2000 } }) },
+      },
+      responding: { npm: "@ai-sdk/openai", options, models: { able } },
       generating: {
         npm: "@ai-sdk/google",
         options: { ...options, baseURL: `${model.url}/v1beta` },
-        models: { "gemini-3-able": plain },
+        models: { "gemini-3-able": withEffort({ thinkingConfig: { thinkingLevel: "high" } }) },
       },
       dialects: {
         npm: "@ai-sdk/openai-compatible",

@@ -22,11 +22,12 @@ export const qoder = {
   effort: "max",
   history: "text",
   warm: "always",
+  steeringRebuilds: true,
   parallel: true,
   images: true,
   usage: true,
   maxTokens: true,
-  strays: { cutStream: 1, outputLimit: 1, unknownTool: 1, badArguments: 1 },
+  strays: { cutStream: 1, emptyAnswer: 1, outputLimit: 1, unknownTool: 1, badArguments: 1 },
   hidesErrorText: true,
   errors: { quota: "QUOTA" },
   setUp: ({ dir, model }) => ({

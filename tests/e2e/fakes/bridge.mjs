@@ -4,6 +4,7 @@ import { readFileSync } from "node:fs";
 import { request } from "node:http";
 import { createInterface } from "node:readline";
 import { json } from "node:stream/consumers";
+import { serverEvents } from "./events.mjs";
 
 const protocol = "agent-virtualization/model-provider/v1";
 const { url } = JSON.parse(readFileSync(process.argv.at(-1), "utf8"));
@@ -26,9 +27,7 @@ async function respond(body, onDelta) {
   if (response.statusCode !== 200)
     throw new Error(`API error ${response.statusCode}: ${JSON.stringify(await json(response))}`);
   const blocks = [];
-  for await (const line of createInterface({ input: response })) {
-    if (!line.startsWith("data: ")) continue;
-    const { type, content_block, delta } = JSON.parse(line.slice(6));
+  for await (const { type, content_block, delta } of serverEvents(response)) {
     if (type === "message_stop")
       return blocks.map(({ raw, ...block }) =>
         block.type === "tool_use" ? { ...block, input: parsed(raw) } : block,
@@ -70,14 +69,15 @@ async function run({ requestId, task, tools, metadata }) {
   };
   try {
     for (;;) {
-      const content = await respond(body, onDelta);
+      const content = (await respond(body, onDelta)).filter(({ text }) => text?.trim() !== "");
       const calls = content.filter(({ type }) => type === "tool_use");
       if (calls.length === 0)
         return send("model.result", { result: { status: "completed", output } });
-      messages.push(
-        { role: "assistant", content },
-        { role: "user", content: await Promise.all(calls.map(call)) },
-      );
+      const results = await Promise.all(calls.map(call));
+      // What the vendor is sent of an agent's own turns is that agent's business.
+      for (const [at, result] of results.entries())
+        result.tool_use_id = calls[at].id = `own_${messages.length}_${at}`;
+      messages.push({ role: "assistant", content }, { role: "user", content: results });
     }
   } catch (error) {
     send("model.result", { result: { status: "failed", output, error: error.message } });

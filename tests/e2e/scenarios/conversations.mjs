@@ -126,8 +126,11 @@ export function conversations(stage) {
       return `result of ${ask}`;
     };
     assert.equal((await chat.say("Delegate the counting.")).text, "The child says seven.");
-    if (backend.warm !== "never")
-      assert.deepEqual(stage.plans().sort(), ["New", "New", "warm", "warm", "warm"]);
+    if (backend.warm !== "never") {
+      // DSH reports the child's end in a message after the parent's result.
+      const last = backend.steeringRebuilds ? "Inexact" : "warm";
+      assert.deepEqual(stage.plans().sort(), ["New", "New", "warm", "warm", last].sort());
+    }
   });
 
   test("a title runs beside the first step of its session and leaves that warm", async () => {

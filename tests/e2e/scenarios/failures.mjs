@@ -69,7 +69,7 @@ export function failures(stage) {
       script({ text: "I", end: "filter" });
       const { end } = await (await stage.chat()).say(stage.marked("Say it."));
       assert.deepEqual([end.kind, stage.failures()], ["error", ["Provider"]]);
-      assert.match(JSON.stringify(end), /content.filter|refused|can't help/);
+      assert.match(JSON.stringify(end), /content.(filter|rules)|refused|can't help/);
     });
   }
 
@@ -85,6 +85,8 @@ export function failures(stage) {
     released.resolve({ text: "Unharmed." });
     assert.equal((await bystander).text, "Unharmed.");
     if (reason.kind === "error") assert.match(reason.failure.message, /nested more than/);
+    // A fence that cannot be read becomes a call that DSH rejects.
+    else if (backend.adaptReply) assert.equal(calls.length, 1);
     else assert.equal(calls[0].arguments, raw);
     return { exact: false };
   });

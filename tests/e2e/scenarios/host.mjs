@@ -30,10 +30,9 @@ export function host(stage) {
     script({ calls: [{ name: "working_directory", args: { cd } }] }, { text: "Moved." });
     const { text, results } = await (await stage.chat()).say("Go elsewhere.");
     assert.deepEqual([text, results[0].content[0].text], ["Moved.", cd]);
-    if (backend.warm !== "never")
-      assert.deepEqual(stage.plans(), [
-        "New",
-        backend.route === "agent-virtualization" ? "SettingsChanged" : "warm",
-      ]);
+    // DSH names the new directory in a message after the result.
+    const usual = backend.steeringRebuilds ? "Inexact" : "warm";
+    const expected = backend.route === "agent-virtualization" ? "SettingsChanged" : usual;
+    if (backend.warm !== "never") assert.deepEqual(stage.plans(), ["New", expected]);
   });
 }

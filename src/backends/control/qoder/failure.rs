@@ -45,7 +45,7 @@ impl Reporter {
             105 => Some(Code::MissingCredential),
             110 | 112..=119 | 122 => Some(Code::Quota),
             80411 => Some(Code::ContextWindowExceeded),
-            80412 => Some(Code::InvalidRequest),
+            80412 => Some(Code::RequestTooLarge),
             10408 => Some(Code::Timeout),
             10500 => Some(Code::Server),
             10605 => Some(Code::RateLimit),

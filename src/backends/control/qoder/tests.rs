@@ -122,7 +122,7 @@ fn failures_get_the_code_that_dsh_routes_on() {
         (vec![failed(json!(105), "x")], Code::MissingCredential),
         (vec![failed(json!("112"), "x")], Code::Quota),
         (vec![failed(json!(80411), "x")], Code::ContextWindowExceeded),
-        (vec![failed(json!(80412), "x")], Code::InvalidRequest),
+        (vec![failed(json!(80412), "x")], Code::RequestTooLarge),
         (vec![failed(json!(10408), "x")], Code::Timeout),
         (vec![failed(json!(10605), "x")], Code::RateLimit),
         (vec![failed(json!(100_401), "Unauthorized")], Code::Provider),

@@ -1,22 +1,21 @@
 // One request to the scripted model, as the events that the CLI passes on.
 import { request } from "node:http";
-import { createInterface } from "node:readline";
 import { json } from "node:stream/consumers";
+import { serverEvents } from "../events.mjs";
 import { state } from "./state.mjs";
+
+function kindAndCode(status, message) {
+  if (/too long/.test(message)) return ["invalid_request", 80411];
+  if (/credit|Usage limit/.test(message)) return ["billing_error", 118];
+  if (status === 401) return ["authentication_failed", 105];
+  if (status === 413) return ["invalid_request", 80412];
+  if (status === 429) return ["rate_limit", 500];
+  return status >= 500 ? ["server_error", 10500] : ["unknown", 500];
+}
 
 /** Qoder words failures itself, so that only the code says what they are. */
 function failure(status, { message }) {
-  const [kind, code] = /too long/.test(message)
-    ? ["invalid_request", 80411]
-    : /credit|Usage limit/.test(message)
-      ? ["billing_error", 118]
-      : status === 401
-        ? ["authentication_failed", 105]
-        : status === 429
-          ? ["rate_limit", 500]
-          : status >= 500
-            ? ["server_error", 10500]
-            : ["unknown", 500];
+  const [kind, code] = kindAndCode(status, message);
   return Object.assign(new Error("Request failed."), { kind, code });
 }
 
@@ -38,9 +37,7 @@ export async function* infer(body, window, signal) {
   if (response.statusCode !== 200) throw failure(response.statusCode, (await json(response)).error);
   const calls = new Map();
   let counts;
-  for await (const line of createInterface({ input: response, signal })) {
-    if (!line.startsWith("data: ")) continue;
-    const event = JSON.parse(line.slice(6));
+  for await (const event of serverEvents(response)) {
     if (event.type === "error") throw failure(500, event.error);
     if (event.content_block?.type === "tool_use") calls.set(event.index, []);
     if (calls.has(event.index)) {

@@ -162,7 +162,7 @@ export class Session {
       await this.#compact();
       const { blocks, stop } = await this.#respond(policy, signal);
       const calls = blocks.filter(({ type }) => type === "tool_use");
-      if (stop === "end_turn" && blocks.length)
+      if (["end_turn", "refusal"].includes(stop) && blocks.length)
         return { result: blocks.at(-1).text, stop_reason: stop };
       if (!stop) this.#notice({ message: "The response was interrupted." });
       this.#messages.push({
@@ -245,7 +245,8 @@ export class Session {
       return this.#respond(policy, signal);
     }
     signal.throwIfAborted();
-    this.#messages.push({ role: "assistant", content: blocks });
+    const content = blocks.filter(({ text }) => text?.trim() !== "");
+    if (content.length > 0) this.#messages.push({ role: "assistant", content });
     return { blocks, stop };
   }
 
