@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use super::{Listing, LlmAdapter, catalog::Catalog};
 use crate::{
     process::Launcher,
-    seam::{Code, DEFAULT_MODEL, Failure, Model},
+    seam::{Code, Failure, Model},
 };
 
 pub struct Driver {
@@ -25,16 +25,6 @@ impl Driver {
                 .map(|limits| limits.target()),
             ..model
         }
-    }
-
-    /// The model that `id` means. Unless the CLI lists one of that name, `default` is its default model, or its first.
-    pub(super) fn pick(&self, route: &str, id: &str, listing: &Listing) -> Option<Model> {
-        if id != DEFAULT_MODEL || listing.find(route, id).is_some() {
-            return self.adapter.pick(route, id, listing);
-        }
-        let rows = listing.models.iter().filter(|model| model.route == route);
-        let default = rows.min_by_key(|model| !model.is_default)?;
-        self.adapter.pick(route, &default.id, listing)
     }
 
     /// Asks the CLI for its models now, whatever is cached.

@@ -10,7 +10,7 @@ use std::{
 use tokio::sync::{Notify, watch};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Backend, Context, Driver, catalog::Catalog};
+use super::{Backend, Context, Driver, Listing, catalog::Catalog};
 use crate::{
     config::Config,
     process::{Launcher, Preset, Scratch, Variables},
@@ -221,7 +221,7 @@ impl Routes {
         let ids = rows.map(|model| model.id.as_str()).chain([DEFAULT_MODEL]);
         let mut models = Vec::new();
         for id in ids.filter(|id| !id.is_empty() && common.lists(id) && seen.insert(*id)) {
-            let row = driver.pick(route, id, &listing);
+            let row = self.pick(driver, route, id, &listing);
             let row = row.or_else(|| listing.find(route, id).cloned());
             // The default of a hidden model is hidden too.
             if let Some(row) = row.filter(|row| id != DEFAULT_MODEL || common.lists(&row.id)) {
@@ -233,6 +233,21 @@ impl Routes {
         Ok(models)
     }
 
+    /// The model that `id` means. Unless the CLI lists one of that name, `default` is its default model, or its first.
+    fn pick(&self, driver: &Driver, route: &str, id: &str, listing: &Listing) -> Option<Model> {
+        if id != DEFAULT_MODEL || listing.find(route, id).is_some() {
+            return driver.adapter.pick(route, id, listing);
+        }
+        let is_installed = |route: &str| {
+            self.driver(route)
+                .is_ok_and(|driver| driver.launcher.locate().is_ok())
+        };
+        let rows = listing.models.iter().filter(|model| model.route == route);
+        let usable = rows.filter(|model| model.delegate.as_deref().is_none_or(is_installed));
+        let default = usable.min_by_key(|model| !model.is_default)?;
+        driver.adapter.pick(route, &default.id, listing)
+    }
+
     /// A row that delegates has the window, efforts and inputs of the model behind it, and is hidden without its CLI.
     async fn as_listed(&self, row: Model) -> Option<Model> {
         let Some(delegate) = &row.delegate else {
@@ -241,8 +256,7 @@ impl Routes {
         let driver = self.driver(delegate).ok()?;
         let listing = driver.listing(self.catalog_ttl(driver)).await.ok()?;
         let target = driver.with_image_target(
-            driver
-                .pick(delegate, DEFAULT_MODEL, &listing)
+            self.pick(driver, delegate, DEFAULT_MODEL, &listing)
                 .unwrap_or_default(),
         );
         Some(Model {
@@ -289,7 +303,7 @@ impl Routes {
     ) -> Result<(&Driver, Model), Failure> {
         let driver = self.driver(route)?;
         let model = driver
-            .find(want_live, |listing| driver.pick(route, id, listing))
+            .find(want_live, |listing| self.pick(driver, route, id, listing))
             .await?
             .ok_or_else(|| {
                 Failure::new(
@@ -308,7 +322,9 @@ impl Routes {
     pub async fn default_model(&self, route: &str) -> Result<(&Driver, Model), Failure> {
         let driver = self.driver(route)?;
         let model = driver
-            .find(true, |listing| driver.pick(route, DEFAULT_MODEL, listing))
+            .find(true, |listing| {
+                self.pick(driver, route, DEFAULT_MODEL, listing)
+            })
             .await?
             .ok_or_else(|| {
                 Failure::new(

@@ -181,7 +181,7 @@ describe("the config", () => {
     ].join("\r\n");
     write(join(dshHome, ".env"), text);
     const record =
-      "require('fs').writeFileSync(process.env.HOME + '/seen', JSON.stringify(process.env))";
+      "process.getBuiltinModule('fs').writeFileSync(process.env.HOME + '/seen', JSON.stringify(process.env))";
     write(
       join(dshHome, "cordis.patch.yml"),
       `- id: llmd\n  config:\n    logLevel: !!js ${record}\n`,
@@ -321,7 +321,9 @@ describe("doctor", () => {
       ),
     );
     await user.ok(binary, ["install"]);
-    const { stdout, stderr } = await user.llmd(["doctor", "--live"]);
+    const { stdout, stderr } = await user.llmd(["doctor", "--live"], {
+      env: { ANTHROPIC_API_KEY: "" },
+    });
     assert.equal(stdout.match(/GITHUB_TOKEN=\[hidden\]/g).length, 4, stdout);
     for (const secret of secrets) assert.ok(!(stdout + stderr).includes(secret.slice(-10)), stdout);
   });

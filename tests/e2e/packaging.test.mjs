@@ -32,12 +32,11 @@ describe("install", () => {
   it("makes `web` if there is no profile, covers all that exist, and uninstall undoes it", async (t) => {
     const user = await newUser(t, claudeCode);
     assert.match(await user.ok(binary, ["install"]), /profile web\.\nQuit and relaunch DSH/);
-    for (const name of ["desktop", "headless"])
-      await user.dsh("plugin", "--profile", name, "install");
+    for (const name of ["acp", "headless"]) await user.dsh("plugin", "--profile", name, "install");
     await user.ok(binary, ["install"]);
-    assert.deepEqual(withPlugin(user.dshHome), ["desktop", "headless", "web"]);
+    assert.deepEqual(withPlugin(user.dshHome), ["acp", "headless", "web"]);
     await user.ok(binary, ["uninstall", "--profile", "web"]);
-    assert.deepEqual(withPlugin(user.dshHome), ["desktop", "headless"]);
+    assert.deepEqual(withPlugin(user.dshHome), ["acp", "headless"]);
     await user.assertTaskRuns();
 
     user.configure();
@@ -74,8 +73,19 @@ describe("install", () => {
 
   it("uses the desktop app's own dsh for its profile, and goes on if that refuses", async (t) => {
     const user = await newUser(t, claudeCode);
-    for (const name of ["desktop", "headless"])
-      await user.dsh("plugin", "--profile", name, "install");
+    await user.dsh("plugin", "--profile", "headless", "install");
+    const profiles = join(user.dshHome, "profiles");
+    cpSync(join(profiles, "headless"), join(profiles, "desktop"), { recursive: true });
+    // No other `dsh` opens that profile, so without the app's its patch file is read.
+    const config = { claudeCode: { ...user.config.claudeCode, include: ["haiku"] } };
+    write(join(profiles, "desktop/cordis.patch.yml"), [{ id: "llmd", config }]);
+    const listed = JSON.parse(
+      await user.ok(binary, ["models", "claude-code", "--json", "--profile", "desktop"]),
+    );
+    assert.deepEqual(
+      listed.map(({ id }) => id),
+      ["haiku"],
+    );
     write(
       join(user.dir, "Applications/DeepSeek Harness.app/Contents/Resources/runtime/cli/bin/dsh"),
       "#!/bin/sh\necho locked; exit 1",

@@ -50,7 +50,6 @@ describe("the web UI", () => {
     );
     write(join(profile, "cordis.patch.yml"), [
       { id: "llmd", config: home.config },
-      { id: "workspace-controller", disabled: true },
       { insert: [{ id: "workspace-plugin", name: "./workspace-plugin.mjs" }] },
     ]);
     write(join(home.project, "notes.txt"), "eleven zebras");
@@ -88,7 +87,8 @@ describe("the web UI", () => {
   });
 
   it("shows a card for each route under Settings > Models", async () => {
-    await click("button", "Settings");
+    await click("button", "Account menu");
+    await click("menuitem", "Settings");
     await click("button", "Models");
     for (const { id, name } of ROUTES)
       await page.getByRole("button", { name: `Edit ${name} (${id})` }).waitFor();
@@ -96,7 +96,8 @@ describe("the web UI", () => {
   });
 
   it("lists installed CLIs as groups, and chats with a tool call on the chosen model and effort", async () => {
-    await open(/^Model/);
+    // With no model chosen yet, the button opens the list itself.
+    await click("button", "Select model");
     await group("Codex").getByRole("menuitemradio").first().waitFor();
     assert.equal(await group("Qoder").count(), 0);
     if (process.env.SCREENSHOT) {

@@ -17,6 +17,8 @@ impl Rows {
     pub async fn read(profile: &Profile) -> Result<Self> {
         // DSH would create a profile that is not there.
         let dsh = Dsh::for_profile(profile).ok().filter(|_| profile.exists());
+        // Only the desktop app's own `dsh` opens its profile.
+        let dsh = dsh.filter(|dsh| dsh.from_desktop_app || !profile.is_desktop());
         let mut composed = None;
         if let Some(dsh) = dsh {
             let rows = yaml::parse(&dsh.dump_config(profile).await?).map_err(|error| {

@@ -69,7 +69,7 @@ export function failures(stage) {
       script({ text: "I", end: "filter" });
       const { end } = await (await stage.chat()).say(stage.marked("Say it."));
       assert.deepEqual([end.kind, stage.failures()], ["error", ["Provider"]]);
-      assert.match(JSON.stringify(end), /content.(filter|rules)|refused|can't help/);
+      assert.match(JSON.stringify(end), /content.(filter|rules)|refused|safeguards/);
     });
   }
 

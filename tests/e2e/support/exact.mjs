@@ -101,8 +101,8 @@ export function mismatch(backend, hostRequest, view) {
   ) {
     return `tools: ${tools.map(({ name }) => name)}`;
   }
-  if (backend.marksErrors === false) expected.forEach((item) => delete item.isError);
   const [want, got] = [merged(expected), merged(items.flatMap(modelItem))];
+  if (backend.marksErrors === false) for (const item of [...want, ...got]) delete item.isError;
   const at = [...want, undefined].findIndex(
     (item, at) => JSON.stringify(item) !== JSON.stringify(got[at]),
   );
