@@ -29,6 +29,7 @@ export const codex = {
   usage: true,
   maxTokens: false,
   dropsIllFormedText: true,
+  hidesRateLimitText: true,
   errors: { quota: "QUOTA", "no-model": "UNKNOWN_MODEL" },
   strays: { unknownTool: 1, badArguments: 1 },
   setUp({ dir, model }) {
