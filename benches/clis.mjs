@@ -10,18 +10,26 @@ export const REAL = [
   {
     name: "Claude Code",
     backend: claudeCode,
+    program: "claude",
     floor: "floors/claude-code",
     sdk: "peers/claude-sdk",
   },
-  { name: "Codex", backend: codex, floor: "floors/codex", sdk: "peers/codex-sdk" },
-  { name: "OpenCode 2", backend: opencode2, floor: "floors/opencode2" },
-  { name: "OpenCode 1", backend: opencode1, floor: "floors/opencode1" },
+  {
+    name: "Codex",
+    backend: codex,
+    program: "codex",
+    floor: "floors/codex",
+    sdk: "peers/codex-sdk",
+  },
+  { name: "OpenCode 2", backend: opencode2, program: "opencode", floor: "floors/opencode2" },
+  { name: "OpenCode 1", backend: opencode1, program: "opencode", floor: "floors/opencode1" },
 ];
 
 /** A conversation on a floor or a peer. */
-export async function startDirect(module, { env, dir, backend }) {
+export async function startDirect(module, { env, dir, backend }, recipe) {
   const { start } = await import(`./${module}.mjs`);
   return start({
+    recipe,
     env,
     dir: mkdtempSync(join(dir, "direct")),
     model: backend.model,

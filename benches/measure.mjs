@@ -32,7 +32,9 @@ export async function race(contenders, { rounds, warmUp = 3, pause = 0 }) {
 const digits = (value) =>
   Math.abs(value) >= 100 ? value.toFixed(0) : value.toFixed(Math.abs(value) >= 2 ? 1 : 2);
 export const unit = (name) => (value) => (Number.isFinite(value) ? `${digits(value)}${name}` : "–");
-export const [ms, mib, times] = [unit(" ms"), unit(" MiB"), unit("x")];
+export const ms = unit(" ms");
+export const mib = unit(" MiB");
+export const times = unit("x");
 
 /** Prints a heading, and returns a function that prints one row. */
 export function table(title, ...columns) {

@@ -41,7 +41,8 @@ export async function perDelta(home, options, count = 100_000) {
   const { cpu } = await race(
     {
       async cpu() {
-        const [chat, before] = [host.chat(), process.cpuUsage()];
+        const chat = host.chat();
+        const before = process.cpuUsage();
         let characters = 0;
         await chat.say(`#deltas=${count} `, (text) => (characters += text.length));
         if (characters < count) throw new Error("deltas were lost");
@@ -66,7 +67,8 @@ export async function atBoot(host, plugin = "./shim/index.js", config) {
     for (const name of ['agents', 'sessions', 'subprocess']) ctx.provide(name, {})
     await ctx.plugin(llm.default)
     gc()
-    const [heap, start] = [process.memoryUsage().heapUsed, performance.now()]
+    const heap = process.memoryUsage().heapUsed
+    const start = performance.now()
     await ctx.plugin(await import(${JSON.stringify(plugin)}), ${JSON.stringify(config)})
     const took = performance.now() - start
     gc()

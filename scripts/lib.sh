@@ -1,6 +1,8 @@
 # Shared by the scripts in this folder: fetches pinned programs into .tools/.
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 tools=$root/.tools
+# If set, npm_env and pip_env take the newest release in place of the pinned one.
+newest=
 cd "$root"
 
 say() { printf '\n== %s\n' "$*" >&2; }
@@ -42,6 +44,7 @@ need_sandbox() {
 npm_env() {
   local name=$1
   shift
+  [ -z "$newest" ] || set -- "${@/%@[0-9]*/@latest}"
   [ "$(cat "$tools/$name/.pin" 2>/dev/null)" = "$*" ] && return
   need_sandbox
   say "Fetching $*"
@@ -57,6 +60,7 @@ npm_env() {
 pip_env() {
   local name=$1
   shift
+  [ -z "$newest" ] || set -- --pre "${@%==*}"
   [ "$(cat "$tools/$name/.pin" 2>/dev/null)" = "$*" ] && return
   say "Fetching $*"
   python3 -m venv --clear "$tools/$name" || die "DSH's wheel needs Python 3.10 or newer, with its venv module."

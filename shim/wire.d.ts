@@ -43,9 +43,22 @@ export type Failure = { code: Code,
 /**
  * Names the cause and the remedy. It may quote a CLI, so it is shown but never logged.
  */
-message: string, status?: number, providerRetryAfterMs?: number, offloadImages?: number, };
+message: string, status?: number, providerRetryAfterMs?: number, offloadImages?: number, 
+/**
+ * The limit that a [`Code::Quota`] ran into, as far as the CLI tells.
+ */
+limit?: Limit, };
+export type Limit = { 
+/**
+ * The vendor's name for it.
+ */
+name?: string, 
+/**
+ * When it lifts, in Unix seconds.
+ */
+resetsAt?: number, };
 export type Code = "CONTEXT_WINDOW_EXCEEDED" | "IMAGE_OFFLOAD_REQUIRED" | "REQUEST_TOO_LARGE" | "MISSING_CREDENTIAL" | "QUOTA" | "RATE_LIMIT" | "SERVER" | "TRANSPORT" | "TIMEOUT" | "EMPTY_RESPONSE" | "ABORTED" | "UNKNOWN_MODEL" | "UNSUPPORTED" | "INVALID_REQUEST" | "INVALID_CONFIG" | "CLI_NOT_FOUND" | "PROTOCOL" | "PROVIDER";
-export type ModelInfo = { provider: string, id: string, name: string, description?: string, inputModalities: Array<string>, context?: { contextWindow: number, }, reasoning?: { efforts: Array<{ id: string, name: string, }>, }, 
+export type ModelInfo = { provider: string, id: string, name: string, description?: string, inputModalities: Array<"text" | "image">, context?: { contextWindow: number, }, reasoning?: { efforts: Array<{ id: string, name: string, }>, }, 
 /**
  * For the shim. DSH ignores it.
  */

@@ -1,16 +1,20 @@
 //! Makes the coding CLIs on a machine selectable as models in DeepSeek Harness (DSH). `docs/architecture.md` is the map.
 
-pub mod adapter;
 pub mod backends;
 pub mod commands;
 pub mod config;
+pub mod driver;
+pub mod dsh;
 pub mod fit;
+pub mod hub;
+pub mod json;
 pub mod logging;
 pub mod process;
-pub mod seam;
+pub mod protocols;
+pub mod redact;
+pub mod routing;
 pub mod server;
 pub mod session;
 #[cfg(test)]
 mod testing;
-mod timer;
-pub mod tools;
+pub mod timer;

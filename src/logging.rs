@@ -3,6 +3,7 @@
 use std::{
     fs,
     io::{self, Write},
+    panic::{self, PanicHookInfo},
     path::PathBuf,
     sync::{Arc, OnceLock},
 };
@@ -15,7 +16,7 @@ use tracing_subscriber::{
 
 use crate::{
     config::{self, LogKeys, LogLevel},
-    process::private,
+    process::{self, private},
 };
 
 /// The log keys can be edited while the daemon runs.
@@ -53,8 +54,20 @@ fn start(keys: &LogKeys, writer: impl for<'a> MakeWriter<'a> + Send + Sync + 'st
             let (layer, handle) = reload::Layer::new(output);
             let _ = OUTPUT.set(handle);
             let _ = tracing_subscriber::registry().with(layer).try_init();
+            panic::set_hook(Box::new(report_panic));
         }
     }
+}
+
+/// A message that was formatted may quote a conversation, so only a constant one is shown.
+fn report_panic(panic: &PanicHookInfo) {
+    let place = panic.location().map_or_default(ToString::to_string);
+    let cause = panic.payload().downcast_ref::<&'static str>();
+    tracing::error!(place, cause, "panic");
+    let _ = writeln!(
+        io::stderr(),
+        "dsh-llmd ran into a bug at {place}. Please report it."
+    );
 }
 
 /// Size-capped files that several daemons share: each line is one append, and rotation happens under a file lock.
@@ -70,7 +83,7 @@ impl LogFiles {
             dir: keys
                 .log_dir
                 .as_deref()
-                .map_or_else(|| config::cache_dir().join("logs"), config::user_path),
+                .map_or_else(|| config::cache_dir().join("logs"), process::user_path),
             max_bytes: keys.log_max_bytes.unwrap_or(2 << 20),
             max_files: keys.log_max_files.unwrap_or(3).max(1),
         }

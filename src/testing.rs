@@ -11,11 +11,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
-    adapter::{Sink, Step},
     config,
-    process::{Launcher, Preset, Scratch},
-    seam::{Message, Model, Options, Request, Tool},
-    tools::NameRules,
+    driver::{AccountId, Ending, Finished, Launcher, Model, Preset, Sink, Step},
+    dsh::{Message, Options, Request, Tool},
+    fit::NameRules,
+    process::Scratch,
 };
 
 /// A fixed seed, unless `PROPTEST_RNG_SEED` gives another. `PROPTEST_CASES` makes a run longer.
@@ -56,17 +56,31 @@ pub fn request(mut host: Value) -> Request {
 }
 
 /// The launcher of a CLI with this preset and no config, which keeps its files in `dir`.
-pub fn launcher(preset: &str, dir: &Path) -> Launcher {
+pub fn launcher(preset: &str, dir: &Path) -> Arc<Launcher> {
     let section = config::Config::read(Value::Null, ["cli"])
         .section("cli")
         .unwrap()
         .clone();
-    Launcher::new(
+    Arc::new(Launcher::new(
+        AccountId::new("cli"),
         Preset::parse(preset),
         section,
         Arc::default(),
-        Arc::new(Scratch::new(dir.into())),
-    )
+        Arc::new(Scratch::new(dir.join("run"))),
+    ))
+}
+
+/// Writes a file that counts as a program.
+pub fn install(path: &Path, content: &str) {
+    let path = path.with_extension(std::env::consts::EXE_EXTENSION);
+    std::fs::write(&path, content).unwrap();
+    #[cfg(unix)]
+    std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+}
+
+/// What DSH has of a step's answer, once that has ended well.
+pub fn finish(step: &Step) -> Finished {
+    step.sink.finish(Ok(Ending::Warm))
 }
 
 /// A step of one prompt that offers the tool `probe`.

@@ -4,6 +4,9 @@ use std::time::Duration;
 
 use tokio_util::task::AbortOnDropHandle;
 
+/// How long to keep a process that nothing uses. It follows the config.
+pub type IdleTime = tokio::sync::watch::Receiver<Duration>;
+
 /// Dropping it cancels the action.
 pub type Timer = AbortOnDropHandle<()>;
 

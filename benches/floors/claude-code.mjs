@@ -1,16 +1,8 @@
 // Bare Claude Code. With no hook and no check, a tool result goes straight into the next model request.
-import { spawn } from "node:child_process";
 import { createInterface } from "node:readline";
-import { preset } from "../preset.mjs";
 
-export async function start({ env, dir, model, system, tools }) {
-  const recipe = preset("claude-code");
-  const args = [...recipe.args, "--model", model];
-  const child = spawn("claude", args, {
-    env: { ...env, ...recipe.env },
-    cwd: dir,
-    stdio: ["pipe", "pipe", "inherit"],
-  });
+export async function start({ recipe }) {
+  const child = recipe.start();
   const send = (frame) => child.stdin.write(`${JSON.stringify(frame)}\n`);
   let current = {};
   let call;
@@ -25,35 +17,17 @@ export async function start({ env, dir, model, system, tools }) {
     if (frame.type === "control_response" || frame.type === "result" || (current.stopped && call))
       current.done();
   });
-  const initializeResult = {
-    protocolVersion: "2025-11-25",
-    capabilities: { tools: {} },
-    serverInfo: { name: "floor", version: "1" },
-  };
-  const listed = tools.map(({ name, description, parameters }) => ({
-    name,
-    description,
-    inputSchema: parameters,
-    annotations: { readOnlyHint: true },
-  }));
-  const sdkMcpServerManifests = { host: { initializeResult, toolsListResult: { tools: listed } } };
-  const request = {
-    subtype: "initialize",
-    systemPrompt: [system],
-    systemPromptSnapshot: false,
-    sdkMcpServers: ["host"],
-    sdkMcpServerManifests,
-  };
-  await until({ type: "control_request", request_id: "hello", request });
+  for (const frame of recipe.frames.filter(({ type }) => type === "control_request"))
+    await until({ ...frame, request: { ...frame.request, hooks: undefined } });
+  const prompt = recipe.frames.find(({ type }) => type === "user");
 
   return {
     say: (text, onDelta) =>
       until(
         {
-          type: "user",
+          ...prompt,
+          uuid: undefined,
           message: { role: "user", content: [{ type: "text", text }] },
-          parent_tool_use_id: null,
-          client_composed: true,
         },
         onDelta,
       ),

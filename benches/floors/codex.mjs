@@ -1,59 +1,10 @@
 // The bare `codex app-server`, driven from Node with the daemon's recipe.
-import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { writeFileSync } from "node:fs";
-import { join } from "node:path";
 import { createInterface } from "node:readline";
-import { preset } from "../preset.mjs";
 
-const NO_LIMIT = 1e9;
-/** As in src/backends/codex/catalog.rs. */
-const PATCH = {
-  tool_mode: "direct",
-  apply_patch_tool_type: null,
-  multi_agent_version: null,
-  experimental_supported_tools: [],
-  supports_search_tool: false,
-  truncation_policy: { mode: "bytes", limit: NO_LIMIT },
-  context_window: NO_LIMIT,
-  max_context_window: NO_LIMIT,
-  auto_compact_token_limit: null,
-  comp_hash: null,
-  base_instructions: "",
-  model_messages: null,
-};
-const UNWANTED = [
-  "item/started",
-  "item/completed",
-  "rawResponseItem/completed",
-  "thread/started",
-  "thread/status/changed",
-  "thread/settings/updated",
-  "thread/tokenUsage/updated",
-  "account/rateLimits/updated",
-  "serverRequest/resolved",
-];
-
-/** Read once, as the daemon caches it too. */
-let entries;
-
-export async function start({ env, dir, model, system, tools }) {
-  entries ??= JSON.parse(
-    execFileSync("codex", ["debug", "models", "--bundled"], {
-      stdio: "pipe",
-      env,
-      maxBuffer: 1 << 26,
-    }),
-  ).models;
-  const entry = entries.find(({ slug }) => slug === model);
-  const catalog = join(dir, "catalog.json");
-  writeFileSync(catalog, JSON.stringify({ models: [{ ...entry, ...PATCH }] }));
-
-  const child = spawn("codex", preset("codex").args, {
-    env,
-    cwd: dir,
-    stdio: ["pipe", "pipe", "ignore"],
-  });
+export async function start({ recipe }) {
+  const recorded = (method) => recipe.frames.find((frame) => frame.method === method).params;
+  const child = recipe.start();
   const exited = once(child, "exit");
   const frames = createInterface({ input: child.stdout })[Symbol.asyncIterator]();
   const send = (...all) =>
@@ -76,28 +27,9 @@ export async function start({ env, dir, model, system, tools }) {
     }
   }
 
-  await call("initialize", {
-    clientInfo: { name: "dsh-llmd", version: "floor" },
-    capabilities: { experimentalApi: true, optOutNotificationMethods: UNWANTED },
-  });
+  await call("initialize", recorded("initialize"));
   send({ method: "initialized" });
-  const { thread } = await call("thread/start", {
-    model,
-    cwd: dir,
-    baseInstructions: system,
-    config: { model_catalog_json: catalog },
-    ephemeral: true,
-    environments: [],
-    approvalPolicy: "never",
-    sandbox: "read-only",
-    experimentalRawEvents: true,
-    dynamicTools: (tools ?? []).map(({ name, description, parameters }) => ({
-      type: "function",
-      name,
-      description,
-      inputSchema: parameters,
-    })),
-  });
+  const { thread } = await call("thread/start", recorded("thread/start"));
 
   let parked;
   /** A call can arrive on either side of its response's end. */
@@ -114,12 +46,7 @@ export async function start({ env, dir, model, system, tools }) {
   return {
     say(text, onDelta) {
       const items = [{ type: "message", role: "user", content: [{ type: "input_text", text }] }];
-      const turn = {
-        threadId: thread.id,
-        input: [],
-        effort: entry.default_reasoning_level,
-        summary: "auto",
-      };
+      const turn = { ...recorded("turn/start"), threadId: thread.id };
       send(
         request("thread/inject_items", { threadId: thread.id, items }),
         request("turn/start", turn),

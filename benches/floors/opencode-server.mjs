@@ -1,26 +1,13 @@
 // A bare `opencode serve`, for the floors of both versions.
-import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { Agent, request } from "node:http";
 import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
 
-/** What both versions are started with, as in presets/opencode.toml. */
-export const LOCKDOWN = Object.fromEntries(
-  ["PROJECT_CONFIG", "AUTOUPDATE", "CLAUDE_CODE", "EXTERNAL_SKILLS", "LSP_DOWNLOAD"].map((name) => [
-    `OPENCODE_DISABLE_${name}`,
-    "1",
-  ]),
-);
-
 /** `events` is the path of the event stream. `until(test)` reads it up to the first event that passes. */
-export async function bareServer({ env, dir, args = [], events }) {
-  const password = crypto.randomUUID();
-  const child = spawn("opencode", ["serve", "--hostname", "127.0.0.1", "--port", "0", ...args], {
-    cwd: dir,
-    env: { ...env, OPENCODE_PASSWORD: password, OPENCODE_SERVER_PASSWORD: password },
-    stdio: ["pipe", "pipe", "ignore"],
-  });
+export async function bareServer(recipe, events) {
+  const password = recipe.env.OPENCODE_SERVER_PASSWORD;
+  const child = recipe.start(recipe.args.with(recipe.args.indexOf("--port") + 1, "0"));
   const exited = once(child, "exit");
   const lines = (input) =>
     createInterface({ input })

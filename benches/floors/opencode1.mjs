@@ -1,31 +1,10 @@
 // OpenCode 1 driven directly: one session, with tools described in the prompt and called by fence.
-import { LOCKDOWN, bareServer } from "./opencode-server.mjs";
+import { bareServer } from "./opencode-server.mjs";
 
 const agent = "dsh-llmd";
 
-export async function start({ env, dir, model, system: hostSystem, tools }) {
-  const config = {
-    agent: {
-      [agent]: {
-        mode: "primary",
-        prompt: "You are a helpful assistant.",
-        permission: { "*": "deny" },
-      },
-    },
-    compaction: { auto: false, prune: false },
-    share: "disabled",
-    snapshot: false,
-    lsp: false,
-    formatter: false,
-  };
-  const recipe = {
-    ...LOCKDOWN,
-    OPENCODE_PURE: "1",
-    OPENCODE_DB: ":memory:",
-    OPENCODE_CONFIG_DIR: dir,
-    OPENCODE_CONFIG_CONTENT: JSON.stringify(config),
-  };
-  const server = await bareServer({ env: { ...env, ...recipe }, dir, events: "/global/event" });
+export async function start({ recipe, model, system: hostSystem, tools }) {
+  const server = await bareServer(recipe, "/global/event");
   const session = await server.call("POST", "/session", {
     title: agent,
     permission: [{ permission: "*", pattern: "*", action: "deny" }],

@@ -1,58 +1,18 @@
 // OpenCode 2 driven directly: one imported session for each step, with the daemon's plugin.
-import { cpSync } from "node:fs";
-import { join } from "node:path";
-import { LOCKDOWN, bareServer } from "./opencode-server.mjs";
+import { bareServer } from "./opencode-server.mjs";
 
 const agent = "dsh-llmd";
 const rule = (action, effect, resource = "*") => ({ action, resource, effect });
 const newId = (prefix) => prefix + crypto.randomUUID().replaceAll("-", "");
 
-export async function start({ env, dir, model: modelId, system, tools }) {
-  const plugins = ["guard", "plugin"].map((name) => {
-    const folder = join(dir, "dsh-llmd-plugins", name);
-    cpSync(
-      new URL(`../../src/backends/opencode/${name}.js`, import.meta.url),
-      join(folder, "index.js"),
-    );
-    return folder;
-  });
-  const config = {
-    agents: {
-      [agent]: {
-        mode: "primary",
-        system: "You are a helpful assistant.",
-        permissions: [rule("*", "deny")],
-      },
-    },
-    plugins: [
-      "-opencode.tool.input.repair",
-      "-opencode.config.instruction",
-      "-opencode.prompt.identity",
-      "-opencode.warming",
-      ...plugins,
-    ],
-    policies: [
-      ...["plugin.use", "mcp.use", "skill.use"].map((action) => rule(action, "deny")),
-      rule("plugin.use", "allow", "*dsh-llmd-plugin*"),
-    ],
-    compaction: { auto: false },
-    share: "disabled",
-    snapshots: false,
-  };
-  const server = await bareServer({
-    env: { ...env, ...LOCKDOWN, OPENCODE_CONFIG_CONTENT: JSON.stringify(config) },
-    dir,
-    args: ["--stdio"],
-    events: "/api/event",
-  });
+export async function start({ recipe, model: modelId, system, tools }) {
+  const server = await bareServer(recipe, "/api/event");
   await server.call("GET", "/api/model");
 
   const [providerID, id] = modelId.split(/\/(.*)/);
-  const [model, location, time] = [
-    { providerID, id },
-    { directory: dir },
-    { created: 1, updated: 1, completed: 1 },
-  ];
+  const model = { providerID, id };
+  const location = { directory: recipe.cwd };
+  const time = { created: 1, updated: 1, completed: 1 };
   const dsh = {
     system,
     tools: tools.map(({ name, description, parameters }) => ({

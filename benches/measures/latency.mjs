@@ -2,6 +2,7 @@
 import { REAL, startDirect } from "../clis.mjs";
 import { CALL, setUp, startHost } from "../host.mjs";
 import { ms, race, settle, table, time, times } from "../measure.mjs";
+import { recordRecipe } from "../recipe.mjs";
 
 const row = table(
   "Warm steps, to the first delta",
@@ -23,18 +24,19 @@ const STEPS = {
   },
 };
 
-for (const { name, backend, floor, sdk } of REAL) {
+for (const { name, backend, program, floor, sdk } of REAL) {
   const home = await setUp(backend);
+  const recipe = await recordRecipe(home, program);
   const host = await startHost(home);
   for (const [step, sample] of Object.entries(STEPS)) {
-    const chats = { ours: host.chat(), floor: await startDirect(floor, home) };
-    if (sdk && step === "Follow-up turn") chats.sdk = await startDirect(sdk, home);
+    const chats = { ours: host.chat(), floor: await startDirect(floor, home, recipe) };
+    if (sdk && step === "Follow-up turn") chats.sdk = await startDirect(sdk, home, recipe);
     for (const chat of Object.values(chats)) await chat.say("The first question.");
     await settle();
-    // An SDK's process can take seconds to exit, so it runs every fifth round.
+    // The process of Codex's SDK can take seconds to exit, so it runs every fifth round.
     const contenders = Object.entries(chats).map(([who, chat]) => [
       who,
-      (round) => (who === "sdk" && round % 5 ? undefined : sample(chat)),
+      (round) => (who === "sdk" && program === "codex" && round % 5 ? undefined : sample(chat)),
     ]);
     const took = await race(Object.fromEntries(contenders), { rounds: 41, pause: 50 });
     row(

@@ -1,5 +1,6 @@
 // Our own cost for each step and each delta, on fake CLIs that take next to no time.
 import { startDirect } from "../clis.mjs";
+import { recordRecipe } from "../recipe.mjs";
 import { fakeCli, setUp } from "../host.mjs";
 import { ms, table, times, unit } from "../measure.mjs";
 import { SIZES, bySize, perDelta, toolStep } from "../steps.mjs";
@@ -35,7 +36,8 @@ const step = table(
 );
 const show = (name, took) => step(name, ...took.map(ms), times(took.at(-1) / took[0]));
 show("DSH alone", await bySize(home, { plugin: nothing }));
-const floor = await toolStep(() => startDirect("floors/claude-code", home));
+const recipe = await recordRecipe(home, "claude");
+const floor = await toolStep(() => startDirect("floors/claude-code", home, recipe));
 show(
   "The Rust fake alone",
   SIZES.map(() => floor),

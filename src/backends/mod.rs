@@ -1,25 +1,33 @@
-//! One folder for each protocol. Backends know neither each other nor the server.
+//! One folder for each CLI. Backends know neither each other nor the server.
 
 mod bridge;
+mod claude_code;
 mod codex;
-mod control;
 mod opencode;
+mod qoder;
 
-use crate::adapter::Backend;
+use crate::driver::Backend;
 
 /// In the order of the model picker.
 pub static ALL: &[&Backend] = &[
-    // One line a backend.
-    &control::claude::BACKEND,
+    &claude_code::BACKEND,
     &codex::BACKEND,
     &opencode::BACKEND,
-    &control::qoder::BACKEND,
+    &qoder::BACKEND,
     &bridge::BACKEND,
 ];
 
+/// Those of every CLI that describes its protocol.
+#[cfg(test)]
+pub fn contracts() -> impl Iterator<Item = crate::protocols::drift::Contract> {
+    [codex::contracts::all(), opencode::contracts::all()]
+        .into_iter()
+        .flatten()
+}
+
 #[cfg(test)]
 mod tests {
-    use crate::process::Preset;
+    use crate::driver::Preset;
 
     #[test]
     fn every_preset_parses_and_lists_only_its_own_routes() {

@@ -9,9 +9,9 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::{Result, exchange, host::ProfileArg, terminal};
 use crate::{
-    adapter::{Backend, Routes},
+    dsh::{Block, Code, Failure, Options, Request},
     logging,
-    seam::{Block, Code, Failure, Options, Request},
+    routing::{Account, Need, Routes},
     session::Manager,
 };
 
@@ -49,11 +49,11 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 
     let spinner = terminal::spinner("Looking for a model");
     let (provider, model) = choose(&manager.routes(), args.model.as_deref().map(str::trim)).await?;
-    let efforts = manager
-        .routes()
-        .resolve(&provider, &model, true)
+    let routes = manager.routes();
+    let efforts = routes
+        .resolve(&provider, &model, Need::Current)
         .await?
-        .1
+        .model
         .efforts;
     if let Some(effort) = args
         .effort
@@ -83,7 +83,9 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         [].into(),
         &[exchange::user_message(Block::Text(prompt))],
     )?;
-    let (mut spinner, mut stdout, mut line_open) = (Some(spinner), tokio::io::stdout(), false);
+    let mut spinner = Some(spinner);
+    let mut stdout = tokio::io::stdout();
+    let mut line_open = false;
     let mut print = async |text: &str| {
         stdout
             .write_all(terminal::printable(text).as_bytes())
@@ -156,13 +158,11 @@ async fn choose(routes: &Routes, named: Option<&str>) -> Result<(String, String)
         return Ok((route.into(), id));
     }
     let mut reasons = String::new();
-    let only_delegates = |backend: &Backend| {
-        routes
-            .driver(backend.routes[0].id)
-            .is_ok_and(exchange::only_delegates)
-    };
-    for backend in routes.backends().filter(|backend| !only_delegates(backend)) {
-        match usual_model_if_logged_in(routes, backend).await {
+    for account in routes.enabled_accounts() {
+        if account.only_links().await {
+            continue;
+        }
+        match usual_model_if_logged_in(routes, account).await {
             Ok(chosen) => return Ok(chosen),
             Err(failure) if matches!(failure.code, Code::CliNotFound | Code::MissingCredential) => {
                 reasons += &format!("\n  {failure}");
@@ -181,10 +181,10 @@ async fn choose(routes: &Routes, named: Option<&str>) -> Result<(String, String)
 
 async fn usual_model_if_logged_in(
     routes: &Routes,
-    backend: &Backend,
+    account: &Account,
 ) -> std::result::Result<(String, String), Failure> {
-    let route = backend.routes[0].id;
-    let driver = routes.driver(route)?;
+    let route = account.first_route();
+    let driver = account.driver()?;
     if driver.adapter.diagnose().await?.credential.is_none() {
         let message = format!(
             "{} is not logged in. {}",

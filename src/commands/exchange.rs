@@ -6,8 +6,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::Result;
 use crate::{
-    adapter::{Driver, Routes, Sink},
-    seam::{Block, Chunk, Failure, FinishReason, Message, Model, Request, Role},
+    driver::{DEFAULT_MODEL, Model, Sink},
+    dsh::{Block, Chunk, Failure, FinishReason, Message, Request, Role},
+    routing::{Need, Routes},
     session::Manager,
 };
 
@@ -71,20 +72,15 @@ pub fn user_message(block: Block) -> Arc<Message> {
     Arc::new(Message::new(Role::User, vec![block]))
 }
 
-/// Whether all of a backend's models run on other backends, so that it has no program or login of its own.
-pub fn only_delegates(driver: &Driver) -> bool {
-    driver
-        .adapter
-        .configured_models()
-        .is_some_and(|models| models.iter().all(|model| model.delegate.is_some()))
-}
-
 /// The model that the CLI of `route` would use by itself, or the first that the config lists if it hides that one.
 pub async fn usual_model(routes: &Routes, route: &str) -> std::result::Result<Model, Failure> {
-    let (_, default) = routes.default_model(route).await?;
-    let listed = routes.list(route).await?;
-    Ok(listed
+    let default = routes.resolve(route, DEFAULT_MODEL, Need::Current).await?;
+    let mut listed = routes
+        .list(route)
+        .await?
         .into_iter()
-        .min_by_key(|model| (model.delegate.is_some(), model.id != default.id))
-        .unwrap_or(default))
+        .map(|entry| entry.model);
+    let first = listed.next();
+    let by_name = listed.find(|model| model.id == default.model.id);
+    Ok(by_name.or(first).unwrap_or(default.model))
 }

@@ -50,7 +50,8 @@ pub async fn install(InstallArgs { mut profiles, out }: InstallArgs) -> Result<E
     }
     let store = Store::open()?;
     let add = async |profile: &Profile| {
-        let (dsh, before) = (Dsh::for_profile(profile)?, profile.plugin_version());
+        let dsh = Dsh::for_profile(profile)?;
+        let before = profile.plugin_version();
         let package = store
             .add_this_build()
             .map_err(|error| unwritable(&store.dir, &error))?;
@@ -134,7 +135,7 @@ fn write_out(dir: &Path) -> Result<ExitCode> {
     let occupied = dir
         .read_dir()
         .is_ok_and(|mut entries| entries.next().is_some());
-    if occupied && !(host::manifest(dir)["name"] == NAME && dir.join("bin").is_dir()) {
+    if occupied && !(host::manifest(dir).name == NAME && dir.join("bin").is_dir()) {
         return Err(format!(
             "{} holds other files. Name a new or empty folder.",
             dir.display()
@@ -218,7 +219,7 @@ impl Drop for Store {
             .collect();
         for entry in self.dir.read_dir().into_iter().flatten().flatten() {
             let build = entry.file_name().to_string_lossy().into_owned();
-            let ours = host::manifest(&entry.path())["name"] == NAME
+            let ours = host::manifest(&entry.path()).name == NAME
                 && u64::from_str_radix(&build, 16).is_ok();
             if ours && !sources.iter().any(|source| source.contains(&build)) {
                 let _ = fs::remove_dir_all(entry.path());

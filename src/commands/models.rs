@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use super::{Result, exit_code, host::ProfileArg, terminal};
 use crate::{
-    adapter::Routes,
-    seam::{Code, Failure, Model},
+    dsh::{Code, Failure},
+    routing::{Entry, Routes},
 };
 
 #[derive(clap::Args)]
@@ -41,8 +41,8 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let wanted: Vec<_> = match &args.route {
         Some(route) => vec![route.as_str()],
         None => routes
-            .backends()
-            .flat_map(|backend| backend.routes)
+            .enabled_accounts()
+            .flat_map(|account| &account.routes)
             .map(|route| route.id)
             .collect(),
     };
@@ -85,24 +85,16 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 
 /// A route's models, and why they may be missing or out of date.
 async fn list(routes: &Routes, route: &str) -> (Vec<Row>, Option<Failure>) {
-    let refreshed = async { routes.driver(route)?.refresh().await }.await;
+    let refreshed = async { routes.account(route)?.refresh().await }.await;
     let listed = routes.list(route).await;
     let failure = refreshed.err().or(listed.as_ref().err().cloned());
-    let row = |Model {
-                   route,
-                   id,
-                   name,
-                   context_window,
-                   efforts,
-                   images,
-                   ..
-               }| Row {
-        name: if name.is_empty() { id.clone() } else { name },
-        route,
-        id,
-        context_window,
-        efforts,
-        images,
+    let row = |entry: Entry| Row {
+        name: entry.name().into(),
+        route: entry.model.route,
+        id: entry.model.id,
+        context_window: entry.model.context_window,
+        efforts: entry.model.efforts,
+        images: entry.model.images,
     };
     (
         listed.unwrap_or_default().into_iter().map(row).collect(),

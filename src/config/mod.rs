@@ -1,161 +1,24 @@
 //! The `config` of the plugin's row. Every key is optional.
 
+mod keys;
 mod schema;
 
-use std::{
-    collections::BTreeMap, env, ffi::OsString, num::NonZeroU32, path::PathBuf, sync::LazyLock,
-    time::Duration,
-};
+use std::{collections::BTreeMap, num::NonZeroU32, path::PathBuf, sync::LazyLock};
 
-use schemars::JsonSchema;
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
-use wildmatch::WildMatch;
 
-pub use schema::{SectionSchema, schema};
-
-use crate::seam::{Code, Failure};
-
-/// Keys beside the sections.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Shared {
-    /// Warm conversations over all backends. Default 8.
-    max_sessions: Option<NonZeroU32>,
-    /// How long an unused conversation or CLI process is kept. Default 900.
-    idle_timeout_seconds: Option<Seconds>,
-    /// How long a CLI may stay silent while it owes an answer. Default 600.
-    stall_timeout_seconds: Option<Seconds>,
-    /// How long a model list counts as fresh. Default 300.
-    model_cache_ttl_seconds: Option<Seconds>,
-}
-
-/// Keys that every section takes, and that can change under a running CLI.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Common {
-    /// `false` hides this backend. Default true.
-    pub enabled: Option<bool>,
-    /// Warm conversations on this backend, within the shared limit. Above 8, it raises that limit's default.
-    pub max_sessions: Option<NonZeroU32>,
-    /// How long this backend's model list counts as fresh.
-    pub model_cache_ttl_seconds: Option<Seconds>,
-    /// List only models whose id matches one of these patterns (`*` and `?`).
-    include: Vec<String>,
-    /// Hide models whose id matches one of these patterns.
-    exclude: Vec<String>,
-}
-
-/// Keys that every section takes, and that say how its CLI is started.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase")]
-pub struct CliKeys {
-    /// The CLI's executable, where it is not found by itself.
-    pub cli_path: Option<String>,
-    /// Variables to add to the CLI's environment. A value may start with `~`.
-    env: BTreeMap<String, Scalar>,
-    /// Pass the vendor's API key variable on, which bills by use in place of the CLI's login. Default false.
-    pub use_api_key: bool,
-}
-
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase")]
-pub struct LogKeys {
-    /// Default `info`.
-    pub log_level: Option<LogLevel>,
-    /// Default: `logs` in the cache folder.
-    pub log_dir: Option<String>,
-    /// Size at which a log file is rotated. Default 2 MiB.
-    pub log_max_bytes: Option<u64>,
-    /// Log files to keep, the current one included. Default 3.
-    pub log_max_files: Option<u8>,
-}
-
-#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum LogLevel {
-    #[serde(alias = "silent", alias = "none")]
-    Off,
-    Error,
-    Warn,
-    Info,
-    Debug,
-    Trace,
-}
-
-/// A time of up to a year. Fractions are allowed.
-#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
-#[serde(try_from = "f64")]
-pub struct Seconds(pub Duration);
-
-impl TryFrom<f64> for Seconds {
-    type Error = &'static str;
-
-    fn try_from(seconds: f64) -> Result<Self, Self::Error> {
-        let valid = seconds > 0.0 && seconds <= 365.0 * 86_400.0;
-        valid
-            .then(|| Self(Duration::from_secs_f64(seconds)))
-            .ok_or("expected seconds, above 0 and up to a year")
-    }
-}
-
-/// YAML reads `DEBUG: 1` as a number and `CI: true` as a boolean.
-#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "expected a string, a number or a boolean")]
-enum Scalar {
-    Text(String),
-    Number(serde_json::Number),
-    Flag(bool),
-}
-
-impl Shared {
-    pub fn idle_timeout(&self) -> Duration {
-        self.idle_timeout_seconds
-            .map_or(Duration::from_secs(900), |seconds| seconds.0)
-    }
-
-    pub fn stall_timeout(&self) -> Duration {
-        self.stall_timeout_seconds
-            .map_or(Duration::from_secs(600), |seconds| seconds.0)
-    }
-
-    pub fn model_cache_ttl(&self, common: &Common) -> Duration {
-        common
-            .model_cache_ttl_seconds
-            .or(self.model_cache_ttl_seconds)
-            .map_or(Duration::from_secs(300), |seconds| seconds.0)
-    }
-}
-
-impl Common {
-    pub fn lists(&self, model_id: &str) -> bool {
-        let matches =
-            |pattern: &String| WildMatch::new_case_insensitive(pattern.trim()).matches(model_id);
-        (self.include.is_empty() || self.include.iter().any(matches))
-            && !self.exclude.iter().any(matches)
-    }
-}
-
-impl CliKeys {
-    pub fn env(&self) -> impl Iterator<Item = (&str, OsString)> {
-        self.env.iter().map(|(name, value)| {
-            let value = match value {
-                Scalar::Text(list) if name.to_uppercase().ends_with("PATH") => {
-                    with_home_in_list(list)
-                }
-                Scalar::Text(text) => with_home(text).into(),
-                Scalar::Number(number) => number.to_string().into(),
-                Scalar::Flag(flag) => flag.to_string().into(),
-            };
-            (name.as_str(), value)
-        })
-    }
-}
+pub use self::{
+    keys::{CliKeys, Common, LogKeys, LogLevel, Seconds, Shared},
+    schema::{SectionSchema, schema},
+};
+use crate::dsh::{Code, Failure};
 
 /// The part of a backend's block from which its driver is built. While it stays equal, the driver is kept.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Section {
-    pub name: &'static str,
+    /// Its key in the row.
+    pub key: &'static str,
     pub cli: CliKeys,
     own: Map<String, Value>,
 }
@@ -171,13 +34,13 @@ impl Section {
     /// The keys that only this backend has. Any key that `T` lacks is an error.
     pub fn own<T: DeserializeOwned>(&self) -> Result<T, Failure> {
         let mut rest = self.own.clone();
-        let own = take(&mut rest, self.name)?;
-        refuse_rest(&rest, self.name).map(|()| own)
+        let own = take(&mut rest, self.key)?;
+        refuse_rest(&rest, self.key).map(|()| own)
     }
 
     /// The failure for a value of `key` that is wrong for a reason that its type cannot express.
     pub fn invalid(&self, key: &str, why: &str) -> Failure {
-        invalid(&join(self.name, key), why)
+        invalid(&join(self.key, key), why)
     }
 }
 
@@ -251,27 +114,6 @@ impl Config {
     }
 }
 
-/// A path as people type it: with stray spaces, or starting with `~`.
-pub fn user_path(text: &str) -> PathBuf {
-    with_home(text.trim())
-}
-
-fn with_home_in_list(list: &str) -> OsString {
-    let folders = env::split_paths(list).map(|folder| with_home(&folder.to_string_lossy()));
-    env::join_paths(folders).unwrap_or_else(|_| list.into())
-}
-
-/// Replaces a leading `~`, as a shell would have.
-fn with_home(text: &str) -> PathBuf {
-    match (text.strip_prefix('~'), env::home_dir()) {
-        (Some(""), Some(home)) => home,
-        (Some(rest), Some(home)) if rest.starts_with(['/', '\\']) => {
-            home.join(rest.trim_start_matches(['/', '\\']))
-        }
-        _ => text.into(),
-    }
-}
-
 /// Holds the model cache, the logs and the CLIs' working directories. All of it can be deleted while DSH is not running.
 pub fn cache_dir() -> PathBuf {
     use etcetera::BaseStrategy;
@@ -286,7 +128,11 @@ fn read_section(name: &'static str, block: Value) -> Result<Block, Failure> {
     let log = take(&mut own, name)?;
     let cli = take(&mut own, name)?;
     Ok(Block {
-        section: Section { name, cli, own },
+        section: Section {
+            key: name,
+            cli,
+            own,
+        },
         common,
         log,
     })
@@ -343,6 +189,7 @@ fn invalid(path: &str, why: &str) -> Failure {
 
 #[cfg(test)]
 mod tests {
+    use serde::Deserialize;
     use serde_json::json;
 
     use super::*;
@@ -384,7 +231,7 @@ mod tests {
     #[test]
     #[cfg(unix)]
     fn a_tilde_in_env_is_the_home_only_where_a_shell_would_take_it_so() {
-        let home = env::home_dir().unwrap().display().to_string();
+        let home = std::env::home_dir().unwrap().display().to_string();
         for (name, written, expected) in [
             (
                 "CLAUDE_CONFIG_DIR",
@@ -425,7 +272,7 @@ mod tests {
         ));
         assert_eq!(config.max_sessions(), 20);
         assert_eq!(
-            user_path(" ~/工具 x/cli\r"),
+            crate::process::user_path(" ~/工具 x/cli\r"),
             std::env::home_dir().unwrap().join("工具 x/cli")
         );
     }

@@ -3,7 +3,7 @@
 use schemars::{JsonSchema, Schema, SchemaGenerator, generate::SchemaSettings};
 use serde_json::{Map, Value, json};
 
-use super::{CliKeys, Common, LogKeys, Shared};
+use super::keys::{CliKeys, Common, LogKeys, Shared};
 
 /// The schema of a backend's own keys: `Keys::json_schema`.
 pub type SectionSchema = fn(&mut SchemaGenerator) -> Schema;

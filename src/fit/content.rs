@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::Api;
-use crate::seam::{Block, ToolCall, ToolResult};
+use crate::dsh::{Block, ToolCall, ToolResult};
 
 const FAILED: &str = "The tool call failed.";
 const REFUSED_IMAGE: &str = "[An image was here. The model's API refused it.]";

@@ -16,7 +16,7 @@ use super::{
     ids::CallIds,
     recovery::LeftOut,
 };
-use crate::seam::{Block, Message, Role, ToolResult};
+use crate::dsh::{Block, Message, Role, ToolResult};
 
 const OPENING: &str = "[The conversation starts here.]";
 const CONTINUE: &str = "[Continue.]";

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::Api;
-use crate::seam::renumbered_call_id;
+use crate::dsh::renumbered_call_id;
 
 /// The ids given out so far. The next depends only on those, so a longer history keeps the ids of a shorter one.
 #[derive(Default)]
@@ -24,7 +24,11 @@ impl CallIds {
         }
         let mut seed = count as u64;
         while !is_free(&id) {
-            id = format!("call_{:016x}", xxh3_64_with_seed(wanted.as_bytes(), seed));
+            let hash = xxh3_64_with_seed(wanted.as_bytes(), seed);
+            id = match api {
+                Api::Mistral => format!("{:09x}", hash >> 28),
+                _ => format!("call_{hash:016x}"),
+            };
             seed += 1;
         }
         self.0.insert(id.clone());

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::seam::{Block, Code, Failure, ImageTarget, Message, Request, Role};
+use crate::dsh::{Block, Code, Failure, ImageTarget, Message, Request, Role};
 
 /// DSH lets one message have 20 images. Four more shares of a request are left for its text.
 const SHARES_OF_A_REQUEST: usize = 24;

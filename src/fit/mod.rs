@@ -10,27 +10,32 @@
 //! - Where the API refuses them, the user's side has no blank text, and no error result is empty or holds an image.
 //! - Schemas, descriptions and past arguments are ready to send. Tool names still need their alias.
 
+mod alias;
 mod arguments;
 mod content;
+pub mod fence;
 mod history;
 mod ids;
 pub mod images;
+pub mod ladder;
 #[cfg(test)]
 mod properties;
 pub mod recovery;
 mod schema;
 mod takes;
 mod tools;
+pub mod transcript;
 
 use std::sync::Arc;
 
 pub use self::{
+    alias::NameRules,
     arguments::ArgumentMap,
     takes::{Api, Takes},
     tools::Tools,
 };
 use self::{history::History, ids::CallIds, recovery::LeftOut};
-use crate::seam::{Options, Request, Role};
+use crate::dsh::{Options, Request, Role};
 
 /// A request as its target takes it, with what the next step needs to fit only what is new.
 pub struct Fitted {

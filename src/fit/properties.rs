@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::{
-    seam::{Block, Message, Tool, ToolCall, json::Lenient, tool_results},
+    dsh::{Block, Message, Tool, ToolCall, tool_results},
     testing::{request, seeded},
 };
 
-const APIS: [Api; 8] = [
+const APIS: [Api; 9] = [
     Api::Text,
     Api::Anthropic,
     Api::Responses,
@@ -20,6 +20,7 @@ const APIS: [Api; 8] = [
     Api::Gemini,
     Api::Unknown,
     Api::Agent,
+    Api::Mistral,
 ];
 
 fn takes(api: Api) -> Takes {
@@ -147,7 +148,9 @@ fn check_schema(schema: &Value, root: &Value, api: Api) {
                 value.as_object().unwrap().values().collect()
             }
             "$ref" => {
-                assert!(api != Api::Gemini && root.pointer(&value.text()[1..]).is_some());
+                assert!(
+                    api != Api::Gemini && root.pointer(&value.as_str().unwrap()[1..]).is_some()
+                );
                 continue;
             }
             "required" => {

@@ -4,19 +4,19 @@
 //! them. The answer that then arrives is marked in its `replayState`, and the mark covers the messages before it. That
 //! keeps later steps the same across restarts, and a retry that did not help leaves no trace.
 
-use std::{collections::VecDeque, hash::Hash};
+use std::hash::Hash;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::Api;
-use crate::seam::{Block, Code, Failure, Request};
+use crate::dsh::{Block, Request};
 
 /// Something that a request can do without.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-enum Part {
+pub(super) enum Part {
     Reasoning,
     Schemas,
     Images,
@@ -25,10 +25,10 @@ enum Part {
 
 impl Part {
     /// From the least loss to the most.
-    const ALL: [Self; 4] = [Self::Reasoning, Self::Schemas, Self::Images, Self::Calls];
+    pub(super) const ALL: [Self; 4] = [Self::Reasoning, Self::Schemas, Self::Images, Self::Calls];
 
     /// Words with which a refusal may point at this part.
-    fn clues(self) -> &'static [&'static str] {
+    pub(super) fn clues(self) -> &'static [&'static str] {
         match self {
             Self::Reasoning => &["reasoning", "thinking", "thought", "signature", "encrypt"],
             Self::Schemas => &["schema", "tool", "function", "parameter", "argument"],
@@ -38,7 +38,7 @@ impl Part {
     }
 
     /// Whether a fitted request has any of this part.
-    fn is_in(self, request: &Request, api: Api) -> bool {
+    pub(super) fn is_in(self, request: &Request, api: Api) -> bool {
         let mut messages = request.messages.iter();
         let is_reasoning = |block: &Block| matches!(block, Block::Reasoning(_));
         match self {
@@ -53,7 +53,7 @@ impl Part {
         }
     }
 
-    fn in_words(self) -> &'static str {
+    pub(super) fn in_words(self) -> &'static str {
         match self {
             Self::Reasoning => "stored reasoning left out",
             Self::Schemas => "tool schemas as descriptions",
@@ -67,10 +67,10 @@ impl Part {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Mark {
     /// The route and the model that refused. Another may take everything.
-    target: String,
-    parts: Vec<Part>,
+    pub(super) target: String,
+    pub(super) parts: Vec<Part>,
     /// A hash of the tools, since other schemas deserve another try.
-    tools: String,
+    pub(super) tools: String,
 }
 
 impl Mark {
@@ -114,75 +114,10 @@ impl LeftOut {
     }
 }
 
-fn hash_tools(request: &Request) -> String {
+pub(super) fn hash_tools(request: &Request) -> String {
     let mut hasher = Xxh3Default::new();
     for tool in request.tools.iter() {
         (&tool.name, &tool.schema_json).hash(&mut hasher);
     }
     format!("{:016x}", hasher.digest())
-}
-
-/// The retries that are left for a refused request. There are at most five, as many as DSH makes.
-#[derive(Debug)]
-pub struct Ladder {
-    /// What the vendor said about the request as it was.
-    refusal: Failure,
-    rungs: VecDeque<Mark>,
-}
-
-impl Ladder {
-    pub fn new(refusal: Failure, fitted: &super::Fitted, target: &str) -> Self {
-        let words = refusal.message.to_lowercase();
-        let is_named = |part: &Part| part.clues().iter().any(|clue| words.contains(clue));
-        let mut parts = Part::ALL.to_vec();
-        parts.retain(|part| part.is_in(&fitted.request, fitted.takes.api));
-        // Nearly every request has tools, so without a clue every refusal would be sent again.
-        parts.retain(|part| *part != Part::Schemas || is_named(part) && !fitted.left_out.schemas);
-        parts.sort_by_key(|part| !is_named(part));
-
-        let mut rungs: Vec<_> = parts.iter().map(|&part| vec![part]).collect();
-        // Calls as text go without their reasoning in any case.
-        if parts.len() > 1 && parts != [Part::Reasoning, Part::Calls] {
-            rungs.push(parts);
-        }
-        let tools = hash_tools(&fitted.source);
-        let mark = |parts| Mark {
-            target: target.into(),
-            parts,
-            tools: tools.clone(),
-        };
-        Self {
-            refusal,
-            rungs: rungs.into_iter().map(mark).collect(),
-        }
-    }
-
-    /// What the next request goes without. `None` once everything has been tried.
-    pub fn rung(&self) -> Option<&Mark> {
-        self.rungs.front()
-    }
-
-    /// The current rung, if it is meant for `target`.
-    pub fn rung_for(&self, target: &str) -> Option<&Mark> {
-        self.rung().filter(|mark| mark.target == target)
-    }
-
-    /// The current rung did not help.
-    pub fn climb(&mut self) {
-        self.rungs.pop_front();
-    }
-
-    /// What DSH is told: a code that it retries while a rung is left, and then the vendor's refusal.
-    pub fn failure(&self) -> Failure {
-        let Some(mark) = self.rung() else {
-            return self.refusal.clone();
-        };
-        let changes: Vec<_> = mark.parts.iter().map(|part| part.in_words()).collect();
-        let message = format!(
-            "{} The next try has {}.",
-            self.refusal.message,
-            changes.join(", ")
-        );
-        Failure::new(Code::Server, message)
-    }
 }

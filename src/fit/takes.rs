@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::images::ImageLimits;
 
-/// What a CLI and its vendor take: the table `takes` of a preset, which an adapter can refine for each model.
+/// What a CLI and its vendor take: the table `takes` of a preset, which a model's entry can refine.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Takes {
@@ -23,7 +23,7 @@ pub struct Takes {
 }
 
 /// The API that the CLI speaks to the model.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Api {
     /// None that sees calls or schemas as such: they are text in a prompt.
@@ -36,6 +36,8 @@ pub enum Api {
     Chat,
     /// Chat Completions at Kimi, whose call ids hold the tool's whole name.
     Kimi,
+    /// Chat Completions at Mistral, whose call ids are nine letters and digits.
+    Mistral,
     Gemini,
     /// Anthropic's or one of OpenAI's, so the limits of all of them hold.
     Unknown,
@@ -54,6 +56,7 @@ impl Api {
             // Amazon Bedrock limits the length.
             Self::Anthropic => id.len() <= 64 && is_plain(),
             Self::Responses => id.len() <= 64,
+            Self::Mistral => id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric()),
             Self::Chat => id.len() <= 40,
             Self::Unknown => id.len() <= 40 && is_plain(),
         };

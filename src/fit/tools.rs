@@ -3,7 +3,7 @@
 use std::{borrow::Cow, collections::HashMap, sync::Arc};
 
 use super::{Api, ArgumentMap, Takes, schema};
-use crate::seam::{Tool, ToolCall};
+use crate::dsh::{Tool, ToolCall};
 
 #[derive(Debug, Default)]
 pub struct Tools {

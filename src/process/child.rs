@@ -12,7 +12,6 @@ use std::{
 
 use parking_lot::Mutex;
 use serde::Serialize;
-use serde_json::Value;
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
     process::{ChildStdin, ChildStdout},
@@ -21,25 +20,32 @@ use tokio::{
 };
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{LineError, Lines, Program, mailbox, stderr::Tail, tree};
-use crate::seam::{
-    Code, Failure,
-    json::{self, Frame},
+use super::{
+    background::CLEANUP,
+    error::Error,
+    lines::{LineError, Lines},
+    locate::Program,
+    mailbox,
+    stderr::Tail,
+    tree,
 };
+use crate::json;
 
 /// CLIs echo what they are sent, and 20 images of 3.5 MiB are 98 MB of base64.
 const MAX_LINE_BYTES: usize = 256 << 20;
 const MAX_UNREAD_INPUT_BYTES: usize = 512 << 20;
 
+pub type Variables = BTreeMap<OsString, OsString>;
+
 /// How to start a process.
 #[derive(Clone)]
 pub struct Launch {
     /// Its name in messages.
-    pub title: String,
+    pub title: Arc<str>,
     pub program: Program,
     pub args: Vec<OsString>,
     /// The whole environment.
-    pub env: BTreeMap<OsString, OsString>,
+    pub env: Variables,
     pub cwd: PathBuf,
     pub max_line_bytes: usize,
     pub max_stderr_bytes: usize,
@@ -51,9 +57,20 @@ pub struct Launch {
 pub struct Process {
     input: Input,
     output: Lines<ChildStdout>,
-    stderr: Arc<Mutex<Tail>>,
+    stderr: Stderr,
     exit: watch::Receiver<Option<ExitStatus>>,
     _end: DropGuard,
+}
+
+/// The end of what a process has written to stderr.
+#[derive(Clone)]
+pub struct Stderr(Arc<Mutex<Tail>>);
+
+impl Stderr {
+    /// Less its secrets.
+    pub fn text(&self) -> String {
+        self.0.lock().text()
+    }
 }
 
 /// A process's stdin. Sending never waits, so it works in a `Drop` and cannot deadlock with reading.
@@ -64,23 +81,16 @@ pub struct Input {
 }
 
 impl Launch {
-    pub fn new(
-        title: &str,
-        program: Program,
-        env: BTreeMap<OsString, OsString>,
-        cwd: PathBuf,
-    ) -> Self {
-        let (max_line_bytes, max_stderr_bytes, grace) =
-            (MAX_LINE_BYTES, 4096, Duration::from_millis(500));
+    pub fn new(title: &str, program: Program, env: Variables, cwd: PathBuf) -> Self {
         Self {
             title: title.into(),
             program,
             args: Vec::new(),
             env,
             cwd,
-            max_line_bytes,
-            max_stderr_bytes,
-            grace,
+            max_line_bytes: MAX_LINE_BYTES,
+            max_stderr_bytes: 4096,
+            grace: Duration::from_millis(500),
         }
     }
 
@@ -94,35 +104,39 @@ impl Launch {
         self
     }
 
-    pub fn spawn(&self) -> Result<Process, Failure> {
-        self.try_spawn().map_err(|error| {
-            let (title, path, cwd) = (&self.title, self.program.path.display(), self.cwd.display());
-            Failure::new(
-                Code::Transport,
-                format!("{title} ({path}) did not start in {cwd}: {error}. Run `dsh-llmd doctor`."),
-            )
+    pub fn spawn(&self) -> Result<Process, Error> {
+        self.try_spawn().map_err(|error| Error::NotStarted {
+            title: self.title.clone(),
+            program: self.program.path.clone(),
+            cwd: self.cwd.clone(),
+            error,
         })
     }
 
     /// Runs the program with empty input and returns what it printed, less blank lines. It has to succeed.
-    pub async fn output(&self) -> Result<String, Failure> {
+    pub async fn output(&self) -> Result<String, Error> {
         let mut process = self.spawn()?;
         process.close_input();
         let mut text = String::new();
         while let Some(line) = process.line().await? {
             if text.len() + line.len() > self.max_line_bytes {
-                return Err(process.unreadable(&LineError::TooLong(self.max_line_bytes)));
+                return Err(process.unreadable(LineError::TooLong(self.max_line_bytes)));
             }
             text.extend([&line, "\n"]);
         }
-        match process.exit_status().await {
-            Some(status) if status.success() => Ok(text),
-            _ => Err(process.with_stderr(process.ended().await)),
+        match process.ended().await {
+            Error::Ended { status, .. } if status.success() => Ok(text),
+            Error::Ended { title, status, .. } => Err(Error::Ended {
+                title,
+                status,
+                stderr: process.stderr.text(),
+            }),
+            silent => Err(silent),
         }
     }
 
     fn try_spawn(&self) -> io::Result<Process> {
-        let mut command = tree::command(&self.program.path)?;
+        let mut command = tree::command(&self.program)?;
         command
             .args(&self.args)
             .env_clear()
@@ -136,16 +150,17 @@ impl Launch {
             .take()
             .zip(child.stdout.take())
             .ok_or(io::ErrorKind::BrokenPipe)?;
-        tracing::debug!(cli = self.title, pid = child.id(), "process started");
+        tracing::debug!(cli = &*self.title, pid = child.id(), "process started");
 
         let (lines, queue) = mailbox::new(MAX_UNREAD_INPUT_BYTES);
         let (exited, exit) = watch::channel(None);
         let stderr = Arc::new(Mutex::new(Tail::new(self.max_stderr_bytes, &self.env)));
         let end = CancellationToken::new();
         // An exiting daemon waits until its last input, an interrupt, is delivered, but not for a CLI that is slow to exit.
-        let writer = super::CLEANUP.spawn(write_input(stdin, queue, end.clone()));
+        let writer = CLEANUP.spawn(write_input(stdin, queue, end.clone()));
         let tail = tokio::spawn(keep_tail(stderr_pipe, Arc::clone(&stderr)));
-        let (dropped, grace) = (end.clone(), self.grace);
+        let dropped = end.clone();
+        let grace = self.grace;
         tokio::spawn(async move {
             let overdue = async {
                 dropped.cancelled().await;
@@ -162,13 +177,13 @@ impl Launch {
             exited.send_replace(status);
         });
         let input = Input {
-            title: self.title.as_str().into(),
+            title: self.title.clone(),
             lines,
         };
         Ok(Process {
             input,
             output: Lines::new(stdout, self.max_line_bytes),
-            stderr,
+            stderr: Stderr(stderr),
             exit,
             _end: end.drop_guard(),
         })
@@ -177,18 +192,22 @@ impl Launch {
 
 impl Input {
     /// Queues one line of JSON.
-    pub fn send(&self, frame: &impl Serialize) -> Result<(), Failure> {
-        let refused = |why: &dyn std::fmt::Display| {
-            Failure::new(
-                Code::Transport,
-                format!("{} takes no input: {why}. Try again.", self.title),
-            )
-        };
-        let line = json::line(frame).map_err(|error| refused(&error))?;
+    pub fn send(&self, frame: &impl Serialize) -> Result<(), Error> {
+        let line = json::line(frame).map_err(|error| Error::NoJson {
+            title: self.title.clone(),
+            error,
+        })?;
+        self.send_line(line)
+    }
+
+    /// Queues what [`json::line`] gave.
+    pub fn send_line(&self, line: String) -> Result<(), Error> {
         let bytes = line.len();
-        self.lines
-            .send(line.into_bytes(), bytes)
-            .map_err(|error| refused(&error))
+        let queued = self.lines.send(line.into_bytes(), bytes);
+        queued.map_err(|why| Error::NoInput {
+            title: self.title.clone(),
+            why,
+        })
     }
 }
 
@@ -207,92 +226,51 @@ impl Process {
     }
 
     /// The next line of stdout, or `None` at its end. Cancel-safe.
-    pub async fn line(&mut self) -> Result<Option<String>, Failure> {
-        self.output
-            .next()
-            .await
-            .map_err(|error| self.unreadable(&error))
+    pub async fn line(&mut self) -> Result<Option<String>, Error> {
+        let line = self.output.next().await;
+        line.map_err(|error| self.unreadable(error))
     }
 
-    /// The next JSON object on stdout, with its size in bytes. Other lines, such as update notices, are skipped.
-    /// The end of stdout is a failure. Cancel-safe.
-    pub async fn frame(&mut self) -> Result<(Value, usize), Failure> {
-        let (frame, bytes) = self.shared_frame().await?;
-        if frame.is_cut {
-            return Err(Failure::too_deep(&self.input.title));
-        }
-        Ok((frame.value, bytes))
-    }
-
-    /// As [`Self::frame`], but one that is nested too deep is returned, so that only its own conversation fails.
-    pub async fn shared_frame(&mut self) -> Result<(Frame, usize), Failure> {
+    /// The next line that starts a JSON object. Others, such as update notices, are skipped. The end of stdout is an
+    /// error. Cancel-safe.
+    pub async fn frame(&mut self) -> Result<String, Error> {
         while let Some(line) = self.line().await? {
-            match Frame::parse(line.as_bytes()) {
-                Ok(frame) if frame.value.is_object() => return Ok((frame, line.len())),
-                // Skipping a real frame would lose part of an answer in silence.
-                Err(error) if line.starts_with("{\"") => return Err(self.unreadable(&error)),
-                _ => tracing::debug!(
-                    cli = &*self.input.title,
-                    bytes = line.len(),
-                    "skipped a line that is no frame"
-                ),
+            if line.starts_with("{\"") {
+                return Ok(line);
             }
+            tracing::debug!(
+                cli = &*self.input.title,
+                bytes = line.len(),
+                "skipped a line that is no frame"
+            );
         }
         Err(self.ended().await)
     }
 
-    /// The failure for a process that stopped talking.
-    pub async fn ended(&self) -> Failure {
-        let how = self
-            .exit_status()
-            .await
-            .map_or("closed its output".into(), |status| {
-                format!("ended ({status})")
-            });
-        Failure::new(
-            Code::Transport,
-            format!(
-                "{} {how}. Try again; if it recurs, run `dsh-llmd doctor`.",
-                self.input.title
-            ),
-        )
-    }
-
-    /// The end of what it wrote to stderr, less its secrets.
-    pub fn stderr(&self) -> String {
-        self.stderr.lock().text()
-    }
-
-    /// Adds the end of stderr to a failure. Once a CLI has seen a conversation, its stderr may quote it, so this is for
-    /// failures to start.
-    pub fn with_stderr(&self, mut failure: Failure) -> Failure {
-        let stderr = self.stderr();
-        let start = stderr.char_indices().rev().nth(700).map_or(0, |(at, _)| at);
-        let quote = Failure::quote(&stderr[start..]);
-        if !quote.is_empty() {
-            failure.message += &format!(" It said: {quote}");
+    /// The error for a process that has stopped talking.
+    pub async fn ended(&self) -> Error {
+        let title = self.input.title.clone();
+        let mut exit = self.exit.clone();
+        let _ = timeout(Duration::from_secs(1), exit.wait_for(Option::is_some)).await;
+        match *self.exit.borrow() {
+            Some(status) => Error::Ended {
+                title,
+                status,
+                stderr: String::new(),
+            },
+            None => Error::Silent { title },
         }
-        failure
     }
 
-    async fn exit_status(&self) -> Option<ExitStatus> {
-        *timeout(
-            Duration::from_secs(1),
-            self.exit.clone().wait_for(Option::is_some),
-        )
-        .await
-        .ok()?
-        .ok()?
+    pub fn stderr(&self) -> &Stderr {
+        &self.stderr
     }
 
-    fn unreadable(&self, why: &dyn std::fmt::Display) -> Failure {
-        Failure::new(
-            Code::Protocol,
-            format!(
-                "{} wrote output that cannot be read: {why}. Run `dsh-llmd doctor`.",
-                self.input.title
-            ),
-        )
+    fn unreadable(&self, error: LineError) -> Error {
+        Error::Unreadable {
+            title: self.input.title.clone(),
+            error,
+        }
     }
 }
 

@@ -51,10 +51,8 @@ mod tests {
         ["run", "run.exe"]
             .iter()
             .for_each(|name| fs::write(file(name), "").unwrap());
-        let (script, executable) = (
-            || Some(Target::NodeScript(file("run"))),
-            Some(Target::Executable(file("run.exe"))),
-        );
+        let script = || Some(Target::NodeScript(file("run")));
+        let executable = Some(Target::Executable(file("run.exe")));
         let npm = "SET \"_prog=%dp0%\\node.exe\"\r\nendLocal & \"%_prog%\"  \"%dp0%\\node_modules\\cli\\run\" %*\r\n";
         for (text, expected) in [
             (npm, script()),

@@ -4,7 +4,7 @@ use std::io;
 
 use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
 
-use crate::seam::json::repair_surrogates;
+use crate::json::repair_surrogates;
 
 /// A parsed value takes some 70 bytes, so a line of tiny ones would otherwise need many times its size in memory.
 const MAX_VALUES: usize = 4_000_000;
@@ -87,7 +87,9 @@ fn decode(mut bytes: Vec<u8>) -> Option<String> {
 
 /// Counts the commas and opening brackets outside strings.
 fn count_values(json: &str) -> usize {
-    let (bytes, mut count, mut outside_from) = (json.as_bytes(), 0, Some(0));
+    let bytes = json.as_bytes();
+    let mut count = 0;
+    let mut outside_from = Some(0);
     let backslashes_before = |at: usize| {
         bytes[..at]
             .iter()
@@ -124,7 +126,8 @@ mod tests {
         let (mut writer, reader) = tokio::io::duplex(step);
         let write = async move { writer.write_all(bytes).await.unwrap() };
         let read = async {
-            let (mut lines, mut all) = (Lines::new(reader, limit), Vec::new());
+            let mut lines = Lines::new(reader, limit);
+            let mut all = Vec::new();
             while let Some(line) = lines.next().await.unwrap_or_else(|_| Some("!".into())) {
                 all.push(line);
             }

@@ -9,8 +9,10 @@ use std::{
     process::Command,
 };
 
-use super::cmd_shim::{self, Target};
-use crate::config::user_path;
+use super::{
+    cmd_shim::{self, Target},
+    paths::user_path,
+};
 
 /// Where package managers put executables. A place that starts with a variable counts only if that is set.
 const USUAL_PLACES: &[&str] = &[
@@ -64,6 +66,10 @@ pub struct Search {
 #[derive(Clone, Debug)]
 pub struct Program {
     pub path: PathBuf,
+    /// Changes when the program is upgraded or replaced.
+    pub fingerprint: String,
+    /// What to start in its place, and with which argument. For a package manager's `.cmd` file, that involves no shell.
+    behind: Option<(PathBuf, Option<PathBuf>)>,
 }
 
 impl Search {
@@ -129,30 +135,37 @@ impl Search {
 }
 
 impl Program {
+    fn new(path: PathBuf) -> Self {
+        let mut program = Self {
+            fingerprint: stamp(&path),
+            path,
+            behind: None,
+        };
+        program.behind = match cmd_shim::target(&program.path) {
+            Some(Target::Executable(file)) => Some((file, None)),
+            Some(Target::NodeScript(script)) => {
+                program.node().map(|node| (node.path, Some(script)))
+            }
+            None => None,
+        };
+        program
+    }
+
     /// The executable at an absolute path.
     pub fn at(path: &Path) -> Option<Self> {
         path.is_absolute()
             .then(|| which::which(path).ok())
             .flatten()
-            .map(|path| Self { path })
+            .map(Self::new)
     }
 
-    /// Changes when the program is upgraded or replaced.
-    pub fn fingerprint(&self) -> String {
-        stamp(&self.path)
-    }
-
-    /// The command that starts it. For a package manager's `.cmd` file, that involves no shell.
     pub fn command(&self) -> Command {
-        match (cmd_shim::target(&self.path), self.node()) {
-            (Some(Target::Executable(file)), _) => Command::new(file),
-            (Some(Target::NodeScript(script)), Some(node)) => {
-                let mut command = Command::new(node.path);
-                command.arg(script);
-                command
-            }
-            _ => Command::new(&self.path),
-        }
+        let Some((executable, script)) = &self.behind else {
+            return Command::new(&self.path);
+        };
+        let mut command = Command::new(executable);
+        command.args(script);
+        command
     }
 
     /// `path` with Node on it, since npm's launchers start with `#!/usr/bin/env node`.
@@ -180,6 +193,10 @@ impl Program {
     }
 
     fn node(&self) -> Option<Self> {
+        // A `node.cmd` that is itself a script would lead here again.
+        if self.path.file_stem() == Some("node".as_ref()) {
+            return None;
+        }
         self.node_beside()
             .or_else(|| Search::usual().find(&["node"]))
     }
@@ -191,7 +208,7 @@ impl Program {
 }
 
 /// Changes when the file does, which it tells without opening it.
-pub(super) fn stamp(path: &Path) -> String {
+pub fn stamp(path: &Path) -> String {
     let file = path.canonicalize().unwrap_or_else(|_| path.into());
     // npm gives every file of a package the same modification time; the time of creation tells installs apart.
     let stamp = file

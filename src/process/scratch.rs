@@ -13,8 +13,11 @@ use std::{
 use parking_lot::Mutex;
 use tempfile::TempPath;
 
-use super::private;
-use crate::seam::{Code, Failure};
+use super::{
+    background::{blocking, clean_up},
+    error::Error,
+    private,
+};
 
 const SLOTS: u32 = 1024;
 
@@ -34,7 +37,7 @@ impl Scratch {
     }
 
     /// The folder `name` in this daemon's slot, which was empty when the daemon first used it.
-    pub fn dir(&self, name: &str) -> Result<PathBuf, Failure> {
+    pub fn dir(&self, name: &str) -> Result<PathBuf, Error> {
         let create = || {
             let mut slot = self.slot.lock();
             let (path, _) = match &mut *slot {
@@ -44,25 +47,25 @@ impl Scratch {
             let dir = path.join(name);
             private::create_dir(&dir).map(|()| dir)
         };
-        create().map_err(|error| self.failure(&error))
+        create().map_err(|error| self.unwritable(error))
     }
 
     /// Writes a private file into the folder `name` and returns its path.
-    pub fn write(&self, name: &str, file: &str, bytes: &[u8]) -> Result<PathBuf, Failure> {
+    pub fn write(&self, name: &str, file: &str, bytes: &[u8]) -> Result<PathBuf, Error> {
         let path = self.dir(name)?.join(file);
         private::write(&path, bytes)
             .map(|()| path)
-            .map_err(|error| self.failure(&error))
+            .map_err(|error| self.unwritable(error))
     }
 
     /// Writes a private file that is deleted when its path is dropped.
-    pub fn write_temporary(&self, suffix: &str, bytes: &[u8]) -> Result<TempPath, Failure> {
+    pub fn write_temporary(&self, suffix: &str, bytes: &[u8]) -> Result<TempPath, Error> {
         let path = self.write(
             "temporary",
             &format!("{}{suffix}", uuid::Uuid::new_v4()),
             bytes,
         )?;
-        TempPath::try_from_path(path).map_err(|error| self.failure(&error))
+        TempPath::try_from_path(path).map_err(|error| self.unwritable(error))
     }
 
     /// The folder that holds the slots.
@@ -76,25 +79,8 @@ impl Scratch {
     }
 
     /// The path of a file that all daemons share.
-    pub(super) fn beside(&self, name: &str) -> PathBuf {
+    pub fn beside(&self, name: &str) -> PathBuf {
         self.root.join(name)
-    }
-
-    /// Whether `path` lies in a slot that no other live daemon holds, so that what refers to it is ours to clean up.
-    pub fn is_ours_or_abandoned(&self, path: &Path) -> bool {
-        let Some(name) = path
-            .strip_prefix(&self.root)
-            .ok()
-            .and_then(|inside| inside.iter().next())
-        else {
-            return false;
-        };
-        let slot = self.root.join(name);
-        self.slot
-            .lock()
-            .as_ref()
-            .is_some_and(|(ours, _)| *ours == slot)
-            || matches!(lock(&slot), Ok(Some(_)))
     }
 
     /// Empties every slot that a dead daemon left, and takes the first free one.
@@ -120,12 +106,27 @@ impl Scratch {
         Err(io::Error::other("too many daemons are running"))
     }
 
-    fn failure(&self, error: &io::Error) -> Failure {
-        let message = format!(
-            "dsh-llmd cannot write to {}: {error}. Make it writable, or set XDG_CACHE_HOME.",
-            self.root.display()
-        );
-        Failure::new(Code::InvalidConfig, message)
+    fn unwritable(&self, error: io::Error) -> Error {
+        Error::Unwritable {
+            folder: self.root.clone(),
+            error,
+        }
+    }
+}
+
+/// A temporary file or folder that is deleted on another thread when this is dropped.
+pub struct Temporary<T: Send + 'static>(Option<T>);
+
+impl<T: Send> From<T> for Temporary<T> {
+    fn from(temporary: T) -> Self {
+        Self(Some(temporary))
+    }
+}
+
+impl<T: Send> Drop for Temporary<T> {
+    fn drop(&mut self) {
+        let temporary = self.0.take();
+        clean_up(blocking(move || drop(temporary)));
     }
 }
 
@@ -156,11 +157,6 @@ mod tests {
         let [live, dead, next] = [(); 3].map(|()| Scratch::new(root.path().into()));
         let [kept, left] = [&live, &dead].map(|scratch| scratch.write("cli", "file", b"").unwrap());
         dead.slot.lock().take();
-        assert!(
-            next.is_ours_or_abandoned(&left)
-                && !next.is_ours_or_abandoned(&kept)
-                && !next.is_ours_or_abandoned(Path::new("/"))
-        );
         assert_eq!(next.dir("cli").unwrap(), left.parent().unwrap());
         assert!(kept.exists() && !left.exists());
     }

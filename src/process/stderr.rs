@@ -5,7 +5,7 @@ use std::{
     ffi::OsString,
 };
 
-use crate::seam::redact;
+use crate::redact;
 
 /// No more of stderr than this is ever read or shown.
 const MAX_SHOWN_BYTES: usize = 4096;

@@ -3,13 +3,15 @@
 use std::{
     io,
     os::{fd::OwnedFd, unix::net::UnixStream},
-    path::{Path, PathBuf},
+    path::PathBuf,
 };
 
 use tokio::{
     net::unix::{OwnedReadHalf, OwnedWriteHalf},
     process::{Child, Command},
 };
+
+use super::locate::Program;
 
 /// The tree ends when this is dropped, or when the daemon dies.
 pub struct Leash {
@@ -23,7 +25,7 @@ impl Drop for Leash {
     }
 }
 
-pub fn command(program: &Path) -> io::Result<Command> {
+pub fn command(program: &Program) -> io::Result<Command> {
     // The link in /proc still works after an upgrade has replaced our file.
     let us = if cfg!(target_os = "linux") {
         PathBuf::from("/proc/self/exe")
@@ -35,7 +37,7 @@ pub fn command(program: &Path) -> io::Result<Command> {
     command
         .arg0("dsh-llmd")
         .arg(super::supervisor::FLAG)
-        .arg(program)
+        .arg(&program.path)
         .process_group(0);
     Ok(command)
 }

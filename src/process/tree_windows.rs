@@ -1,11 +1,11 @@
 //! A process tree on Windows: a job object, which the system ends when its last handle closes.
 
-use std::{io, path::Path, process::Stdio};
+use std::{io, process::Stdio};
 
 use tokio::process::{Child, ChildStderr, Command};
 use win32job::{ExtendedLimitInfo, Job};
 
-use super::Program;
+use super::locate::Program;
 
 const CREATE_NO_WINDOW: u32 = 0x0800_0000;
 
@@ -14,13 +14,8 @@ pub struct Leash {
     _job: Job,
 }
 
-pub fn command(program: &Path) -> io::Result<Command> {
-    let mut command = Command::from(
-        Program {
-            path: program.into(),
-        }
-        .command(),
-    );
+pub fn command(program: &Program) -> io::Result<Command> {
+    let mut command = Command::from(program.command());
     command.creation_flags(CREATE_NO_WINDOW);
     Ok(command)
 }

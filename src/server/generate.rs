@@ -5,9 +5,10 @@ use ts_rs::TS;
 
 use super::{held::MAX_HELD_SESSIONS, wire::*};
 use crate::{
-    backends::ALL,
+    backends::{self, ALL},
     config,
-    seam::{Chunk, Code, Failure, FinishReason, ImageTarget, ModelInfo, Usage, WholeBlock},
+    dsh::{Chunk, Code, Failure, FinishReason, ImageTarget, Limit, ModelInfo, Usage, WholeBlock},
+    json,
 };
 
 const HEADER: &str = "// Generated from the Rust source by `UPDATE_GENERATED=1 cargo test generated`. Do not edit.\n";
@@ -35,6 +36,7 @@ fn types() -> String {
             FinishReason,
             Usage,
             Failure,
+            Limit,
             Code,
             ModelInfo,
             ImageTarget
@@ -59,6 +61,12 @@ fn constants() -> String {
     )
 }
 
+fn contracts() -> String {
+    backends::contracts()
+        .map(|contract| json::line(&contract).unwrap())
+        .collect()
+}
+
 #[test]
 fn generated_files_are_current() {
     let schema = format!(
@@ -69,6 +77,7 @@ fn generated_files_are_current() {
         ("shim/wire.d.ts", types()),
         ("shim/constants.js", constants()),
         ("docs/config.schema.json", schema),
+        ("tests/e2e/drift.ndjson", contracts()),
     ] {
         let path = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(file);
         if std::env::var_os("UPDATE_GENERATED").is_some() {

@@ -1,20 +1,20 @@
 //! The content of each session's last request, so that the next one need send only what is new.
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{num::NonZeroUsize, sync::Arc, time::Duration};
 
+use lru::LruCache;
 use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::wire::{Entry, MAX_MESSAGES, StreamParams, WireError};
 use crate::{
-    seam::{Message, Request, Tool},
+    dsh::{Message, Request, Tool},
     timer::{self, Timer},
 };
 
-pub const MAX_HELD_SESSIONS: usize = 64;
+pub const MAX_HELD_SESSIONS: NonZeroUsize = NonZeroUsize::new(64).unwrap();
 
 struct Content {
-    session: String,
     request_id: Value,
     system: Arc<str>,
     tools: Arc<[Tool]>,
@@ -23,8 +23,14 @@ struct Content {
 }
 
 /// Anything here can be dropped: the shim then sends the full form.
-#[derive(Clone, Default)]
-pub struct Held(Arc<Mutex<VecDeque<Content>>>);
+#[derive(Clone)]
+pub struct Held(Arc<Mutex<LruCache<String, Content>>>);
+
+impl Default for Held {
+    fn default() -> Self {
+        Self(Arc::new(Mutex::new(LruCache::new(MAX_HELD_SESSIONS))))
+    }
+}
 
 impl Held {
     /// The whole request that `params` stand for. If they ask for it, it is held for `idle`.
@@ -36,15 +42,11 @@ impl Held {
     ) -> Result<Request, WireError> {
         let mut held = self.0.lock();
         let session = params.options.session_id.clone();
-        let is_base = |content: &&Content| {
-            Some(&content.session) == session.as_ref()
-                && Some(&content.request_id) == params.base.as_ref()
-        };
-        let base = params
-            .base
-            .as_ref()
-            .map(|_| held.iter().find(is_base).ok_or(WireError::NotHeld))
-            .transpose()?;
+        let last = session.as_ref().and_then(|session| held.peek(session));
+        let base = last.filter(|last| Some(&last.request_id) == params.base.as_ref());
+        if params.base.is_some() && base.is_none() {
+            return Err(WireError::NotHeld);
+        }
 
         let mut messages = Vec::new();
         for entry in params.messages {
@@ -70,24 +72,25 @@ impl Held {
         let request = Request::new(params.options, system.clone(), tools.clone(), &messages)?;
 
         if let Some(session) = session.filter(|_| params.hold == Some(true)) {
-            held.retain(|content| content.session != session);
-            held.truncate(MAX_HELD_SESSIONS - 1);
-            let (this, expired) = (self.clone(), session.clone());
+            let this = self.clone();
+            let expired = session.clone();
             let _expiry = timer::after(idle, move || this.forget(&expired));
-            held.push_front(Content {
+            held.put(
                 session,
-                request_id: id.clone(),
-                system,
-                tools,
-                messages,
-                _expiry,
-            });
+                Content {
+                    request_id: id.clone(),
+                    system,
+                    tools,
+                    messages,
+                    _expiry,
+                },
+            );
         }
         Ok(request)
     }
 
     pub fn forget(&self, session: &str) {
-        self.0.lock().retain(|content| content.session != session);
+        self.0.lock().pop(session);
     }
 }
 
@@ -154,7 +157,8 @@ mod tests {
             json!({"provider": "p", "model": "m", "sessionId": "s", "hold": true, "base": 1, "messages": [{"held": [1, 3]}, {"content": "x"}]}),
         ])) {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
-            let (_inside, held) = (runtime.enter(), Held::default());
+            let _inside = runtime.enter();
+            let held = Held::default();
             for params in lines.iter().filter_map(|line| serde_json::from_str(&line.to_string()).ok()) {
                 if let Ok(request) = held.expand(&1.into(), params, Duration::from_secs(1)) {
                     assert!(!request.messages.is_empty() && request.messages.iter().all(|message| !message.blocks.is_empty()));

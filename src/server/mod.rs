@@ -18,11 +18,12 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use self::{held::Held, wire::*};
 use crate::{
-    adapter::{Backend, Changes, Routes, Sink},
     config::{self, LogKeys},
+    driver::{Backend, Sink},
+    dsh::{Chunk, Code, Failure, ModelInfo, Request},
     logging,
     process::{LineError, Lines},
-    seam::{Chunk, Code, Failure, ModelInfo, Request},
+    routing::{Changes, Routes},
     session::Manager,
 };
 
@@ -109,7 +110,8 @@ async fn write(
 impl Server {
     /// Returns whether the client still waits for output.
     async fn read(mut self, input: impl AsyncRead + Unpin) -> bool {
-        let (mut lines, mut reading) = (Lines::new(input, MAX_LINE_BYTES), true);
+        let mut lines = Lines::new(input, MAX_LINE_BYTES);
+        let mut reading = true;
         while reading || !(self.shook_hands || self.tasks.is_empty()) {
             let reply = tokio::select! {
                 biased;
@@ -172,42 +174,34 @@ impl Server {
         match method {
             "initialize" => return self.initialize(parse(params)?).map(Some),
             "configure" => self.configure(parse(params)?),
-            "watch" => self.changes = Some(Changes::watch(&self.manager().routes())),
+            "watch" => self.changes = Some(Changes::watch(self.manager().routes())),
             "listProviders" => {
-                return Ok(Some(json!(
-                    self.manager()
-                        .routes()
-                        .backends()
-                        .flat_map(|backend| backend.routes)
-                        .collect::<Vec<_>>()
-                )));
+                let routes = self.manager().routes();
+                let accounts = routes.enabled_accounts();
+                let all: Vec<_> = accounts.flat_map(|account| &account.routes).collect();
+                return Ok(Some(json!(all)));
             }
             "status" => return Ok(Some(json!(self.manager().status()))),
             "listModels" => {
-                let (ListModelsParams { provider }, manager) = (parse(params)?, self.manager());
+                let ListModelsParams { provider } = parse(params)?;
+                let routes = self.manager().routes();
                 return self.spawn(id, |_| async move {
-                    Ok(json!(
-                        manager
-                            .routes()
-                            .list(&provider)
-                            .await?
-                            .into_iter()
-                            .map(ModelInfo::from)
-                            .collect::<Vec<_>>()
-                    ))
+                    let entries = routes.list(&provider).await?;
+                    let models: Vec<_> = entries.into_iter().map(ModelInfo::from).collect();
+                    Ok(json!(models))
                 });
             }
             "resolveModel" => {
-                let (ResolveModelParams { provider, model }, manager) =
-                    (parse(params)?, self.manager());
+                let ResolveModelParams { provider, model } = parse(params)?;
+                let routes = self.manager().routes();
                 return self.spawn(id, |_| async move {
-                    Ok(json!(ModelInfo::from(
-                        manager.routes().describe(&provider, &model).await
-                    )))
+                    let entry = routes.describe(&provider, &model).await;
+                    Ok(json!(ModelInfo::from(entry)))
                 });
             }
             "stream" => {
-                let (manager, output) = (self.manager(), self.output.clone());
+                let manager = self.manager();
+                let output = self.output.clone();
                 let request = self.held.expand(
                     &id,
                     parse(params)?,
@@ -257,7 +251,7 @@ impl Server {
         let routes = manager.routes();
         self.start_logging(&routes.config.log);
         if let Some(changes) = &mut self.changes {
-            *changes = Changes::watch(&routes);
+            *changes = Changes::watch(routes);
         }
     }
 
@@ -284,20 +278,17 @@ impl Server {
             config::cache_dir(),
         );
         self.start_logging(&routes.config.log);
-        let (changed, output) = (routes.models_changed().clone(), self.output.clone());
+        let changed = routes.models_changed().clone();
+        let output = self.output.clone();
         let announcer = tokio::spawn(async move {
             loop {
                 changed.notified().await;
                 let _ = output.send(notification("modelsChanged", &json!({}))).await;
             }
         });
-        self.manager
-            .insert((
-                Arc::new(Manager::new(routes)),
-                AbortOnDropHandle::new(announcer),
-            ))
-            .0
-            .clone()
+        let manager = Arc::new(Manager::new(routes));
+        self.manager = Some((manager.clone(), AbortOnDropHandle::new(announcer)));
+        manager
     }
 
     fn spawn<F>(
@@ -313,8 +304,9 @@ impl Server {
                 "{MAX_OPEN_REQUESTS} open requests"
             )));
         }
-        let (cancel, output, reply_to) =
-            (CancellationToken::new(), self.output.clone(), id.clone());
+        let cancel = CancellationToken::new();
+        let output = self.output.clone();
+        let reply_to = id.clone();
         let work = work(cancel.clone());
         let task = self
             .tasks

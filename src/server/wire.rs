@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json, value::RawValue};
 
 use crate::{
+    dsh::{Chunk, Code, Failure, Message, Options, Tool},
+    json,
     process::LineError,
-    seam::{Chunk, Code, Failure, Message, Options, Tool, json},
 };
 
 pub const PROTOCOL_VERSION: u32 = 1;

@@ -4,22 +4,22 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use serde::Serialize;
-use tokio::{
-    sync::watch,
-    time::{Instant, sleep, timeout},
-};
+use serde_json::Value;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Reason,
-    planner::{Seen, Target, plan},
-    pool::Pool,
+    lease::Lease,
+    planner::{Choice, Reason, Seen, plan},
+    pool::{Pool, Share},
     retries::Retries,
+    title::Openings,
 };
 use crate::{
-    adapter::{Driver, Ending, LlmAdapter, Routes, Session, Sink, Step},
+    driver::{Ending, Finished, Refusal, Session, Sink, Step},
+    dsh::{Code, Failure, FinishReason, Message, Request, Role},
     fit::{self, Fitted, recovery::LeftOut},
-    seam::{Code, Failure, FinishReason, Request, Role},
+    routing::{Account, Driver, Need, Routes},
     timer::{self, Timer},
 };
 
@@ -28,8 +28,7 @@ pub struct Manager {
     pool: Arc<Mutex<Pool<Warm>>>,
     counts: Mutex<Counts>,
     retries: Mutex<Retries>,
-    /// How many conversations are opening a session.
-    opening: watch::Sender<usize>,
+    openings: Openings,
 }
 
 struct Warm {
@@ -47,7 +46,7 @@ struct Counts {
 
 #[derive(Debug, Serialize)]
 pub struct Status {
-    streaming: usize,
+    pub streaming: usize,
     parked: usize,
     idle: usize,
     #[serde(flatten)]
@@ -56,25 +55,31 @@ pub struct Status {
 
 /// What a step got as far as, for the bookkeeping after it.
 #[derive(Default)]
-struct Progress {
-    adapter: Option<Arc<dyn LlmAdapter>>,
+struct Progress<'a> {
+    account: Option<&'a Account>,
+    lease: Option<Lease<'a, Warm>>,
     /// The request as the driver got it, and what it ran on.
-    fitted: Option<(Fitted, Target)>,
-    /// The backend and its session limit, once the pool counts the step as streaming.
-    slot: Option<(&'static str, usize)>,
-    rebuilt: Option<Reason>,
-    continued: bool,
+    fitted: Option<(Fitted, Choice)>,
+    start: Option<Start>,
+    /// There once it has answered.
+    session: Option<Box<dyn Session>>,
+}
+
+#[derive(Clone, Copy)]
+enum Start {
+    Continued,
+    Rebuilt(Reason),
 }
 
 impl Manager {
     pub fn new(routes: Routes) -> Self {
-        let pool = Arc::new(Mutex::new(Pool::new(routes.config.max_sessions())));
+        let pool = Pool::new(routes.config.max_sessions());
         Self {
             routes: Mutex::new(Arc::new(routes)),
-            pool,
+            pool: Arc::new(Mutex::new(pool)),
             counts: Mutex::default(),
             retries: Mutex::default(),
-            opening: watch::Sender::new(0),
+            openings: Openings::default(),
         }
     }
 
@@ -83,15 +88,19 @@ impl Manager {
         self.routes.lock().clone()
     }
 
-    /// Puts another config in force from the next step on. Only a backend whose CLI would start differently loses its
+    /// Puts another config in force from the next step on. Only an account whose CLI would start differently loses its
     /// sessions.
-    pub fn configure(&self, row: serde_json::Value) {
+    pub fn configure(&self, row: Value) {
         let old = self.routes();
         let new = Arc::new(old.reconfigured(row));
         let mut pool = self.pool.lock();
-        pool.release_all(Reason::ConfigChanged, |entry| {
-            !new.shares_driver(&old, entry.backend)
-        });
+        for changed in old
+            .accounts()
+            .iter()
+            .filter(|account| !new.has_driver_of(account))
+        {
+            pool.release(Reason::ConfigChanged, |entry| entry.account == changed.id);
+        }
         pool.set_limit(new.config.max_sessions());
         *self.routes.lock() = new;
     }
@@ -105,168 +114,121 @@ impl Manager {
         let outcome = tokio::select! {
             biased;
             () = cancel.cancelled() => Err(Failure::new(Code::Aborted, "The request was cancelled.")),
-            outcome = self.step(&routes, &request, &sink, &mut progress) => outcome.map(|(session, ending)| (Some(session), ending)),
-            () = sink.cut() => Ok((None, Ending::Spent)),
-            () = sink.stalled(stall) => {
-                progress.adapter.as_ref().inspect(|adapter| adapter.stalled());
-                let message = format!("The CLI was silent for {stall:?} and was stopped. Try again, or raise `stallTimeoutSeconds`.");
-                Err(Failure::new(Code::Timeout, message))
-            }
+            outcome = self.step(&routes, &request, &sink, &mut progress) => outcome,
+            () = sink.cut() => Ok(Ending::Spent),
+            () = sink.stalled(stall) => Err(stalled(&progress, stall)),
         };
-        let (session, outcome) = match outcome {
+        let outcome = match outcome {
             // After a cut, the CLI has seen more of the answer than DSH has.
-            Ok((session, ending)) => (
-                session
-                    .filter(|_| !sink.is_cut())
-                    .map(|session| (session, ending)),
-                Ok(ending == Ending::MaxTokens),
-            ),
-            Err(failure) => (None, Err(self.mended(&request, &progress, failure))),
+            Ok(Ending::Warm) if sink.is_cut() => Ok(Ending::Spent),
+            Ok(ending) => Ok(ending),
+            Err(failure) => Err(self.mended(&request, &progress, failure)),
         };
+        let is_warm = outcome == Ok(Ending::Warm);
+
         // Nothing awaits from here on, so the session is back in the pool before DSH can hear of the finish.
-        let (finish, answer, usage) = sink.finish(outcome);
-        let failed = match &finish {
-            FinishReason::Error { failure } | FinishReason::Aborted { failure } => {
-                Some(failure.code)
+        let finished = sink.finish(outcome);
+        self.record(&request, &finished, progress.start, began.elapsed());
+        let is_replaced = progress
+            .account
+            .is_some_and(|account| !self.routes().has_driver_of(account));
+        let answer = match finished.reason {
+            _ if is_replaced => Err(Reason::ConfigChanged),
+            FinishReason::Stop | FinishReason::ToolCalls if is_warm => {
+                Ok(sink.as_the_cli_has_it(finished.answer))
             }
-            _ => None,
+            FinishReason::Stop | FinishReason::ToolCalls => Err(Reason::Stateless),
+            FinishReason::Aborted { .. } => Err(Reason::Aborted),
+            FinishReason::MaxTokens | FinishReason::Error { .. } => Err(Reason::Failed),
         };
-        if failed.is_none() {
-            self.retries.lock().succeeded(&request);
-        }
-        if let Some((id, (backend, limit))) = request.conversation().zip(progress.slot) {
-            let kept = match (&finish, session.zip(progress.fitted)) {
-                _ if !self.routes().shares_driver(&routes, backend) => Err(Reason::ConfigChanged),
-                (
-                    FinishReason::Stop | FinishReason::ToolCalls,
-                    Some(((session, Ending::Warm), (fitted, target))),
-                ) => {
-                    let seen = Seen {
-                        target,
-                        request: fitted.request.clone(),
-                        answer: sink.as_the_cli_has_it(answer),
-                    };
-                    let parked = seen.is_parked();
-                    // A parked session waits on DSH, perhaps on a person, so no clock runs for it.
-                    Ok((
-                        Warm {
-                            session,
-                            seen,
-                            fitted,
-                            _expiry: (!parked).then(|| self.expire_later(id)),
-                        },
-                        parked,
-                    ))
-                }
-                (FinishReason::Stop | FinishReason::ToolCalls, Some(_)) => Err(Reason::Stateless),
-                (FinishReason::Aborted { .. }, ..) => Err(Reason::Aborted),
-                _ => Err(Reason::Failed),
-            };
-            self.pool.lock().end(id, backend, limit, kept);
-        }
-
-        let mut counts = self.counts.lock();
-        counts.continued += u64::from(progress.continued);
-        progress
-            .rebuilt
-            .inspect(|reason| *counts.rebuilt.entry(*reason).or_default() += 1);
-        tracing::info!(
-            route = request.options.provider,
-            model = request.options.model,
-            rebuilt = progress.rebuilt.map(tracing::field::debug),
-            failed = failed.map(tracing::field::debug),
-            input = usage.input_tokens,
-            cache_read = usage.cache_read_tokens,
-            cache_write = usage.cache_write_tokens,
-            output = usage.output_tokens,
-            ms = began.elapsed().as_millis() as u64,
-            "step"
-        );
+        self.put_back(progress, answer);
     }
 
-    /// Turns a refusal that another form of the request may mend into a failure after which DSH asks again.
-    fn mended(&self, request: &Request, progress: &Progress, failure: Failure) -> Failure {
-        let failure = fit::images::after_refusal(request, failure);
-        match &progress.fitted {
-            Some((fitted, target)) => self.retries.lock().failed(fitted, &target.model, failure),
-            None => failure,
-        }
-    }
-
-    async fn step(
-        &self,
-        routes: &Routes,
-        request: &Arc<Request>,
+    async fn step<'a>(
+        &'a self,
+        routes: &'a Routes,
+        request: &'a Arc<Request>,
         sink: &Arc<Sink>,
-        progress: &mut Progress,
-    ) -> Result<(Box<dyn Session>, Ending), Failure> {
+        progress: &mut Progress<'a>,
+    ) -> Result<Ending, Failure> {
         let options = &request.options;
-        let (driver, model) = routes
-            .resolve(&options.provider, &options.model, true)
+        // A change of the CLI's settings must not switch the model in the middle of a turn.
+        let need = if request.follows_calls() {
+            Need::Live
+        } else {
+            Need::Current
+        };
+        progress.account = routes.account(&options.provider).ok();
+        let target = routes
+            .resolve(&options.provider, &options.model, need)
             .await?;
-        progress.adapter = Some(driver.adapter.clone());
-        let takes = driver.adapter.takes(&model, &driver.launcher.preset.takes);
+        progress.account = Some(target.account);
+        let takes = target.takes();
         if let Some(limits) = &takes.images
             && options.fitted_images == Some(true)
         {
             fit::images::check(request, limits)?;
         }
-        let (warm, earlier) = match self.take_warm(routes, driver, request, progress) {
+        let (warm, earlier) = match self.take_warm(target.account, request, progress) {
             Ok(warm) => (Ok((warm.session, warm.seen)), Some(warm.fitted)),
             Err(reason) => (Err(reason), None),
         };
 
-        let target = Target::new(&model, options);
-        let rung = self.retries.lock().rung(request, &target.model);
-        let left_out = LeftOut::of(request, &target.model, rung.as_ref());
+        let effort = options
+            .reasoning_effort
+            .as_ref()
+            .or(target.model.default_effort.as_ref());
+        let choice = Choice {
+            target: target.id(),
+            effort: effort.cloned(),
+        };
+        let name = choice.target.to_string();
+        let rung = self.retries.lock().rung(request, &name);
+        let left_out = LeftOut::of(request, &name, rung.as_ref());
         let fitted = fit::fit(request, takes, left_out, earlier);
         sink.prepare(fitted.tools.clone(), rung.map(|mark| mark.to_value()));
         let step = Step {
             request: fitted.request.clone(),
-            model,
-            names: driver.adapter.name_rules(),
+            model: target.model,
+            names: target.driver.adapter.name_rules(),
             sink: sink.clone(),
         };
-        progress.fitted = Some((fitted, target.clone()));
+        progress.fitted = Some((fitted, choice.clone()));
 
-        let resumed = async {
-            let (mut session, seen) = warm?;
-            let tail = plan(&seen, &target, &step.request)?;
-            session.resume(&step, tail).await?;
-            Ok(session)
-        };
-        let mut session = match resumed.await {
+        let mut session = match resume(warm, &choice, &step).await {
             Ok(session) => {
-                progress.continued = true;
+                progress.start = Some(Start::Continued);
                 session
             }
             Err(reason) => {
-                progress.rebuilt = Some(reason);
-                self.open(driver, &step).await?
+                progress.start = Some(Start::Rebuilt(reason));
+                self.open(target.driver, &step).await?
             }
         };
         let ending = session.answer(&step).await?;
-        routes.keep_catalog_fresh(driver);
-        Ok((session, ending))
+        progress.session = Some(session);
+        // For users who never open the picker. Here it delays nothing.
+        target
+            .driver
+            .catalog
+            .keep_fresh(target.account.catalog_ttl());
+        Ok(ending)
     }
 
     /// Takes the conversation's session out of the pool, or says why it has none.
-    fn take_warm(
-        &self,
-        routes: &Routes,
-        driver: &Driver,
-        request: &Request,
-        progress: &mut Progress,
+    fn take_warm<'a>(
+        &'a self,
+        account: &Account,
+        request: &'a Request,
+        progress: &mut Progress<'a>,
     ) -> Result<Warm, Reason> {
-        let section = &driver.launcher.section;
         let id = request.conversation().ok_or(Reason::Side)?;
-        let limit = routes
-            .config
-            .common(section.name)
-            .max_sessions
-            .map_or(usize::MAX, |limit| limit.get() as usize);
-        progress.slot = Some((section.name, limit));
-        let found = self.pool.lock().begin(id, section.name, limit);
+        let share = Share {
+            account: account.id.clone(),
+            limit: account.max_sessions(),
+        };
+        let (lease, found) = Lease::begin(&self.pool, id, share);
+        progress.lease = Some(lease);
         found.map_err(|ended| {
             let mut roles = request.messages.iter().map(|message| message.role);
             match ended {
@@ -277,34 +239,94 @@ impl Manager {
         })
     }
 
-    /// DSH asks for a title in the same millisecond as for the first answer. Nobody waits for the title, so it leaves
-    /// the first spare process and the processor to the answer.
     async fn open(&self, driver: &Driver, step: &Step) -> Result<Box<dyn Session>, Failure> {
-        struct Opening<'a>(&'a watch::Sender<usize>);
-        impl Drop for Opening<'_> {
-            fn drop(&mut self) {
-                self.0.send_modify(|count| *count -= 1);
-            }
-        }
         if step.request.is_title() {
-            sleep(Duration::from_millis(2)).await;
-            let _ = timeout(
-                Duration::from_secs(5),
-                self.opening.subscribe().wait_for(|&count| count == 0),
-            )
-            .await;
+            self.openings.give_way().await;
             return driver.adapter.open(step).await;
         }
-        self.opening.send_modify(|count| *count += 1);
-        let _opening = Opening(&self.opening);
+        let _opening = self.openings.begin();
         driver.adapter.open(step).await
     }
 
+    /// Turns a refusal that another form of the request may mend into a failure after which DSH asks again.
+    fn mended(&self, request: &Request, progress: &Progress, failure: Failure) -> Failure {
+        let failure = fit::images::after_refusal(request, failure);
+        let Some((fitted, choice)) = &progress.fitted else {
+            return failure;
+        };
+        self.retries
+            .lock()
+            .failed(fitted, &choice.target.to_string(), failure)
+    }
+
+    /// `answer` is as the session has it, or why the session is of no further use.
+    fn put_back(&self, progress: Progress, answer: Result<Message, Reason>) {
+        let Some(lease) = progress.lease else { return };
+        match (answer, progress.session, progress.fitted) {
+            (Ok(answer), Some(session), Some((fitted, choice))) => {
+                let seen = Seen {
+                    choice,
+                    request: fitted.request.clone(),
+                    answer,
+                };
+                let parked = seen.is_parked();
+                // A parked session waits on DSH, perhaps on a person, so no clock runs for it.
+                let _expiry = (!parked).then(|| self.expire_later(lease.id()));
+                lease.keep(
+                    Warm {
+                        session,
+                        seen,
+                        fitted,
+                        _expiry,
+                    },
+                    parked,
+                );
+            }
+            (answer, ..) => lease.give_up(answer.err().unwrap_or(Reason::Failed)),
+        }
+    }
+
+    fn record(&self, request: &Request, finished: &Finished, start: Option<Start>, took: Duration) {
+        let failure = match &finished.reason {
+            FinishReason::Error { failure } | FinishReason::Aborted { failure } => Some(failure),
+            _ => None,
+        };
+        if failure.is_none() {
+            self.retries.lock().succeeded(request);
+        }
+        let mut rebuilt = None;
+        match start {
+            Some(Start::Continued) => self.counts.lock().continued += 1,
+            Some(Start::Rebuilt(reason)) => {
+                *self.counts.lock().rebuilt.entry(reason).or_default() += 1;
+                rebuilt = Some(reason);
+            }
+            None => {}
+        }
+        tracing::info!(
+            route = request.options.provider,
+            model = request.options.model,
+            rebuilt = rebuilt.map(debug),
+            failed = failure.map(|failure| debug(failure.code)),
+            status = failure.and_then(|failure| failure.status),
+            resets_at = failure.and_then(|failure| failure.limit.as_ref()?.resets_at),
+            cause = failure.and_then(|failure| failure.cause.as_deref()),
+            input = finished.usage.input_tokens,
+            cache_read = finished.usage.cache_read_tokens,
+            cache_write = finished.usage.cache_write_tokens,
+            output = finished.usage.output_tokens,
+            ms = took.as_millis() as u64,
+            "step"
+        );
+    }
+
     fn expire_later(&self, id: &str) -> Timer {
-        let (pool, id) = (Arc::downgrade(&self.pool), id.to_owned());
+        let pool = Arc::downgrade(&self.pool);
+        let id = id.to_owned();
         timer::after(self.routes().config.shared.idle_timeout(), move || {
-            pool.upgrade()
-                .inspect(|pool| pool.lock().release(&id, Reason::Expired, |_| true));
+            if let Some(pool) = pool.upgrade() {
+                pool.lock().release(Reason::Expired, |entry| entry.id == id);
+            }
         })
     }
 
@@ -312,11 +334,13 @@ impl Manager {
     pub fn turn_ended(&self, id: &str) {
         self.pool
             .lock()
-            .release(id, Reason::Aborted, |entry| entry.parked);
+            .release(Reason::Aborted, |entry| entry.id == id && entry.parked);
     }
 
     pub fn session_ended(&self, id: &str) {
-        self.pool.lock().release(id, Reason::Resumed, |_| true);
+        self.pool
+            .lock()
+            .release(Reason::Resumed, |entry| entry.id == id);
     }
 
     pub fn status(&self) -> Status {
@@ -329,4 +353,37 @@ impl Manager {
             steps: self.counts.lock().clone(),
         }
     }
+}
+
+/// The warm session once it has been given what is new, or why the step has to rebuild.
+async fn resume(
+    warm: Result<(Box<dyn Session>, Seen), Reason>,
+    choice: &Choice,
+    step: &Step,
+) -> Result<Box<dyn Session>, Reason> {
+    let (mut session, seen) = warm?;
+    let tail = plan(&seen, choice, &step.request)?;
+    match session.resume(step, tail).await {
+        Ok(()) => Ok(session),
+        Err(Refusal::Inexact(cause)) => {
+            tracing::info!(cause, "a warm session would not be exact");
+            Err(Reason::Inexact)
+        }
+        Err(Refusal::Lost(failure)) => {
+            tracing::info!(code = ?failure.code, cause = failure.cause, "a warm session was lost");
+            Err(Reason::Lost)
+        }
+    }
+}
+
+fn stalled(progress: &Progress, silence: Duration) -> Failure {
+    if let Some(Ok(driver)) = progress.account.map(Account::driver) {
+        driver.adapter.stalled();
+    }
+    let cause = format!("The CLI was silent for {silence:?} and was stopped");
+    Failure::caused(
+        Code::Timeout,
+        cause,
+        "Try again, or raise `stallTimeoutSeconds`.",
+    )
 }

@@ -1,9 +1,12 @@
 //! Warm sessions as a cache of DSH's history. Knows no wire format.
 
+mod lease;
 mod manager;
 mod planner;
 mod pool;
 mod retries;
+#[cfg(test)]
+mod tests;
+mod title;
 
 pub use manager::{Manager, Status};
-pub use planner::Reason;

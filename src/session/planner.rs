@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::seam::{Block, Message, Model, Options, Request, Role};
+use crate::{
+    dsh::{Block, Message, Options, Request, Role},
+    routing::TargetId,
+};
 
 /// Why a step did not continue a warm session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -44,26 +47,14 @@ pub enum Reason {
 
 /// What a request runs on, once `default`, aliases and a missing effort have been resolved.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Target {
-    /// `ROUTE/MODEL`.
-    pub model: String,
-    effort: Option<String>,
-}
-
-impl Target {
-    pub fn new(model: &Model, options: &Options) -> Self {
-        let id = model.stands_for.as_ref().unwrap_or(&model.id);
-        let effort = options.reasoning_effort.as_ref();
-        Self {
-            model: format!("{}/{id}", model.route),
-            effort: effort.or(model.default_effort.as_ref()).cloned(),
-        }
-    }
+pub struct Choice {
+    pub target: TargetId,
+    pub effort: Option<String>,
 }
 
 /// All that a session's model has seen: a fitted request, and its own answer to it with the calls as the CLI has them.
 pub struct Seen {
-    pub target: Target,
+    pub choice: Choice,
     pub request: Arc<Request>,
     pub answer: Message,
 }
@@ -79,17 +70,18 @@ impl Seen {
 /// Content is compared, never ids or counts. Messages that the server held from the last step compare by address.
 pub fn plan<'a>(
     seen: &Seen,
-    target: &Target,
+    choice: &Choice,
     request: &'a Request,
 ) -> Result<&'a [Arc<Message>], Reason> {
-    let (old, new) = (&seen.request.options, &request.options);
+    let old = &seen.request.options;
+    let new = &request.options;
     let settings =
         |options: &Options| (options.max_tokens, options.temperature, options.cwd.clone());
     let same_tools =
         Arc::ptr_eq(&seen.request.tools, &request.tools) || seen.request.tools == request.tools;
     let changes = [
-        (seen.target.model != target.model, Reason::ModelChanged),
-        (seen.target.effort != target.effort, Reason::EffortChanged),
+        (seen.choice.target != choice.target, Reason::ModelChanged),
+        (seen.choice.effort != choice.effort, Reason::EffortChanged),
         (settings(old) != settings(new), Reason::SettingsChanged),
         (seen.request.system != request.system, Reason::SystemChanged),
         (!same_tools, Reason::ToolsChanged),
@@ -208,7 +200,7 @@ mod tests {
             let answer = json!({"role": "assistant", "content": content});
             self.messages().push(answer.clone());
             Seen {
-                target: target(&request),
+                choice: choice(&request),
                 request,
                 answer: answer.into(),
             }
@@ -253,12 +245,15 @@ mod tests {
         }
     }
 
-    fn target(request: &Request) -> Target {
-        let model = crate::seam::Model {
-            id: request.options.model.clone(),
-            ..Default::default()
+    fn choice(request: &Request) -> Choice {
+        let target = TargetId {
+            account: crate::driver::AccountId::new("a"),
+            model: request.options.model.clone(),
         };
-        Target::new(&model, &request.options)
+        Choice {
+            target,
+            effort: request.options.reasoning_effort.clone(),
+        }
     }
 
     /// What a model sees, given the request that set its session up and the messages that it was fed.
@@ -303,7 +298,7 @@ mod tests {
             host.apply(change, 1);
             let next = request(host.0);
             assert_eq!(
-                plan(&seen, &target(&next), &next).map(<[_]>::len),
+                plan(&seen, &choice(&next), &next).map(<[_]>::len),
                 expected,
                 "{change:?}"
             );
@@ -323,7 +318,7 @@ mod tests {
                 fed.push(Arc::new(Message::new(Role::Assistant, seen.answer.blocks.clone())));
                 host.apply(change, serial);
                 let next = request(host.0.clone());
-                match plan(&seen, &target(&next), &next) {
+                match plan(&seen, &choice(&next), &next) {
                     Ok(tail) => fed.extend_from_slice(tail),
                     Err(_) => {
                         prop_assert!(![Advance, Steer, Reload].contains(&change), "a needless rebuild");

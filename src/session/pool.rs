@@ -3,15 +3,25 @@
 //! A session that is streaming has been taken out, so it cannot be evicted. The limits never make a request wait: a
 //! parent that is parked on its subagents gives way to them, and rebuilds when their results come.
 
-use std::collections::VecDeque;
+use std::num::NonZeroUsize;
 
-use super::Reason;
+use lru::LruCache;
 
-const REMEMBERED_ENDS: usize = 256;
+use super::planner::Reason;
+use crate::driver::AccountId;
+
+const REMEMBERED_ENDS: NonZeroUsize = NonZeroUsize::new(256).unwrap();
+
+/// An account's part of the pool.
+#[derive(Clone)]
+pub struct Share {
+    pub account: AccountId,
+    pub limit: usize,
+}
 
 pub struct Entry<T> {
     pub id: String,
-    pub backend: &'static str,
+    pub account: AccountId,
     pub parked: bool,
     pub session: T,
 }
@@ -20,10 +30,10 @@ pub struct Pool<T> {
     limit: usize,
     /// Least recently used first.
     resting: Vec<Entry<T>>,
-    /// The backend of each conversation that is streaming.
-    streaming: Vec<&'static str>,
+    /// The account of each conversation that is streaming.
+    streaming: Vec<AccountId>,
     /// Why recent conversations lost their session.
-    ends: VecDeque<(String, Reason)>,
+    ends: LruCache<String, Reason>,
 }
 
 impl<T> Pool<T> {
@@ -32,7 +42,7 @@ impl<T> Pool<T> {
             limit,
             resting: Vec::new(),
             streaming: Vec::new(),
-            ends: VecDeque::new(),
+            ends: LruCache::new(REMEMBERED_ENDS),
         }
     }
 
@@ -45,62 +55,36 @@ impl<T> Pool<T> {
     }
 
     /// Starts a step. Returns the conversation's session, or why it has none if that is known.
-    pub fn begin(
-        &mut self,
-        id: &str,
-        backend: &'static str,
-        backend_limit: usize,
-    ) -> Result<T, Option<Reason>> {
+    pub fn begin(&mut self, id: &str, share: &Share) -> Result<T, Option<Reason>> {
         let taken = self.take(id);
-        self.streaming.push(backend);
-        self.make_room(backend, backend_limit);
+        self.streaming.push(share.account.clone());
+        self.make_room(share);
         taken
     }
 
     /// Ends a step, keeping its session or the reason why there is none.
-    pub fn end(
-        &mut self,
-        id: &str,
-        backend: &'static str,
-        backend_limit: usize,
-        kept: Result<(T, bool), Reason>,
-    ) {
+    pub fn end(&mut self, id: &str, share: &Share, kept: Result<Entry<T>, Reason>) {
         if let Some(at) = self
             .streaming
             .iter()
-            .position(|&streaming| streaming == backend)
+            .position(|account| *account == share.account)
         {
             self.streaming.swap_remove(at);
         }
         match kept {
-            Ok((session, parked)) => {
+            Ok(entry) => {
                 let _ = self.take(id);
-                self.resting.push(Entry {
-                    id: id.into(),
-                    backend,
-                    parked,
-                    session,
-                });
-                self.make_room(backend, backend_limit);
+                self.resting.push(entry);
+                self.make_room(share);
             }
-            Err(reason) => self.remember(id.into(), reason),
+            Err(reason) => drop(self.ends.put(id.into(), reason)),
         }
     }
 
-    /// Drops the conversation's resting session if it meets `condition`.
-    pub fn release(&mut self, id: &str, reason: Reason, condition: impl Fn(&Entry<T>) -> bool) {
-        if let Some(at) = self
-            .resting
-            .iter()
-            .position(|entry| entry.id == id && condition(entry))
-        {
-            self.remove(at, reason);
-        }
-    }
-
-    pub fn release_all(&mut self, reason: Reason, condition: impl Fn(&Entry<T>) -> bool) {
-        while let Some(at) = self.resting.iter().position(&condition) {
-            self.remove(at, reason);
+    /// Drops the resting sessions that meet `condition`.
+    pub fn release(&mut self, reason: Reason, condition: impl Fn(&Entry<T>) -> bool) {
+        for entry in self.resting.extract_if(.., |entry| condition(entry)) {
+            self.ends.put(entry.id, reason);
         }
     }
 
@@ -110,53 +94,34 @@ impl<T> Pool<T> {
     }
 
     fn take(&mut self, id: &str) -> Result<T, Option<Reason>> {
-        let ended = self
-            .ends
-            .iter()
-            .position(|(ended, _)| ended == id)
-            .and_then(|at| self.ends.remove(at));
-        let at = self
-            .resting
-            .iter()
-            .position(|entry| entry.id == id)
-            .ok_or(ended.map(|(_, reason)| reason))?;
-        Ok(self.resting.remove(at).session)
+        let ended = self.ends.pop(id);
+        let at = self.resting.iter().position(|entry| entry.id == id);
+        Ok(self.resting.remove(at.ok_or(ended)?).session)
     }
 
-    fn make_room(&mut self, backend: &'static str, backend_limit: usize) {
-        self.trim(backend_limit, |other| other == backend);
+    fn make_room(&mut self, share: &Share) {
+        self.trim(share.limit, |account| *account == share.account);
         self.trim(self.limit, |_| true);
     }
 
-    fn trim(&mut self, limit: usize, counts: impl Fn(&str) -> bool) {
+    fn trim(&mut self, limit: usize, counts: impl Fn(&AccountId) -> bool) {
         let streaming = self
             .streaming
             .iter()
-            .filter(|backend| counts(backend))
+            .filter(|account| counts(account))
             .count();
         loop {
-            let resting = self
-                .resting
-                .iter()
-                .enumerate()
-                .filter(|(_, entry)| counts(entry.backend));
-            match resting.clone().min_by_key(|(_, entry)| entry.parked) {
-                Some((at, _)) if streaming + resting.count() > limit => {
-                    self.remove(at, Reason::Evicted)
-                }
-                _ => return,
+            let resting = self.resting.iter().enumerate();
+            let resting = resting.filter(|(_, entry)| counts(&entry.account));
+            let Some((at, _)) = resting.clone().min_by_key(|(_, entry)| entry.parked) else {
+                return;
+            };
+            if streaming + resting.count() <= limit {
+                return;
             }
+            let evicted = self.resting.remove(at);
+            self.ends.put(evicted.id, Reason::Evicted);
         }
-    }
-
-    fn remove(&mut self, at: usize, reason: Reason) {
-        let entry = self.resting.remove(at);
-        self.remember(entry.id, reason);
-    }
-
-    fn remember(&mut self, id: String, reason: Reason) {
-        self.ends.truncate(REMEMBERED_ENDS - 1);
-        self.ends.push_front((id, reason));
     }
 }
 
@@ -164,15 +129,29 @@ impl<T> Pool<T> {
 mod tests {
     use super::*;
 
+    fn share(account: &str) -> Share {
+        let limit = if account == "small" { 1 } else { usize::MAX };
+        Share {
+            account: AccountId::new(account),
+            limit,
+        }
+    }
+
     fn step(
         pool: &mut Pool<()>,
         id: &str,
-        backend: &'static str,
+        account: &str,
         parked: bool,
     ) -> Result<(), Option<Reason>> {
-        let limit = if backend == "small" { 1 } else { usize::MAX };
-        let found = pool.begin(id, backend, limit);
-        pool.end(id, backend, limit, Ok(((), parked)));
+        let share = share(account);
+        let found = pool.begin(id, &share);
+        let entry = Entry {
+            id: id.into(),
+            account: share.account.clone(),
+            parked,
+            session: (),
+        };
+        pool.end(id, &share, Ok(entry));
         found
     }
 
@@ -210,17 +189,17 @@ mod tests {
             [Err(None); 2]
         );
         assert_eq!(
-            ["1", "2", "3"].map(|child| pool.begin(child, "cli", usize::MAX)),
+            ["1", "2", "3"].map(|child| pool.begin(child, &share("cli"))),
             [Err(None); 3]
         );
         assert_eq!((ids(&pool).len(), pool.streaming()), (0, 3));
     }
 
     #[test]
-    fn a_backends_limit_evicts_only_its_own() {
+    fn an_accounts_limit_evicts_only_its_own() {
         let mut pool = Pool::new(8);
-        for (id, backend) in [("a", "cli"), ("b", "small"), ("c", "small")] {
-            assert_eq!(step(&mut pool, id, backend, false), Err(None));
+        for (id, account) in [("a", "cli"), ("b", "small"), ("c", "small")] {
+            assert_eq!(step(&mut pool, id, account, false), Err(None));
         }
         assert_eq!(ids(&pool), ["a", "c"]);
     }

@@ -1,40 +1,44 @@
 //! Remembers, from one try of a refused step to the next, how far up its ladder it is. Pure.
 
-use std::collections::VecDeque;
+use std::num::NonZeroUsize;
+
+use lru::LruCache;
 
 use crate::{
-    fit::{
-        Fitted,
-        recovery::{Ladder, Mark},
-    },
-    seam::{Code, Failure, Request},
+    dsh::{Code, Failure, Request},
+    fit::{Fitted, ladder::Ladder, recovery::Mark},
 };
 
 /// One that is forgotten starts again from its first rung.
-const MAX_LADDERS: usize = 64;
+const MAX_LADDERS: NonZeroUsize = NonZeroUsize::new(64).unwrap();
 
 /// A session and a purpose: a summary is refused and retried apart from its conversation.
 type Key = (String, Option<String>);
 
-#[derive(Default)]
-pub struct Retries(VecDeque<(Key, Ladder)>);
+pub struct Retries(LruCache<Key, Ladder>);
+
+impl Default for Retries {
+    fn default() -> Self {
+        Self(LruCache::new(MAX_LADDERS))
+    }
+}
 
 impl Retries {
     /// What this try of `request` goes without.
     pub fn rung(&self, request: &Request, target: &str) -> Option<Mark> {
-        let (_, ladder) = &self.0[self.position(request)?];
-        ladder.rung_for(target).cloned()
+        self.0.peek(&key(request)?)?.rung_for(target).cloned()
     }
 
     pub fn succeeded(&mut self, request: &Request) {
-        self.take(request);
+        if let Some(key) = key(request) {
+            self.0.pop(&key);
+        }
     }
 
     /// The failure to report for a try that ended in `failure`.
     pub fn failed(&mut self, fitted: &Fitted, target: &str, failure: Failure) -> Failure {
-        let options = &fitted.request.options;
         // Only DSH's loop sends a request again, and its requests have a session.
-        let Some(session) = options.session_id.clone() else {
+        let Some(key) = key(&fitted.request) else {
             return failure;
         };
         // A rate limit or a compaction on the way says nothing about the rung.
@@ -44,7 +48,8 @@ impl Retries {
             return failure;
         }
         let climbed = self
-            .take(&fitted.request)
+            .0
+            .pop(&key)
             .filter(|ladder| ladder.rung_for(target).is_some());
         if !failure.is_invalid_request {
             return failure;
@@ -58,22 +63,13 @@ impl Retries {
         };
         let reported = ladder.failure();
         if ladder.rung().is_some() {
-            let key = (session, options.purpose.clone());
-            self.0.truncate(MAX_LADDERS - 1);
-            self.0.push_front((key, ladder));
+            self.0.put(key, ladder);
         }
         reported
     }
+}
 
-    fn take(&mut self, request: &Request) -> Option<Ladder> {
-        let (_, ladder) = self.0.remove(self.position(request)?)?;
-        Some(ladder)
-    }
-
-    fn position(&self, request: &Request) -> Option<usize> {
-        let options = &request.options;
-        self.0.iter().position(|((session, purpose), _)| {
-            Some(session) == options.session_id.as_ref() && *purpose == options.purpose
-        })
-    }
+fn key(request: &Request) -> Option<Key> {
+    let options = &request.options;
+    Some((options.session_id.clone()?, options.purpose.clone()))
 }

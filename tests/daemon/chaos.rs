@@ -6,7 +6,6 @@ use std::{
     thread,
 };
 
-use dsh_llmd::seam::json::Lenient;
 use fastrand::Rng;
 use parking_lot::Mutex;
 use serde_json::json;
@@ -14,6 +13,7 @@ use serde_json::json;
 use crate::{
     client::{Daemon, Home, kill},
     conversation::{Answer, Conversation},
+    lenient::Lenient,
 };
 
 const CONVERSATIONS: u64 = 32;
@@ -122,11 +122,9 @@ impl Actor<'_> {
 
 #[test]
 fn chaos_gives_no_wrong_view_hang_or_leak() {
-    let (steps, seed, taken) = (
-        setting("CHAOS_STEPS", 2000),
-        setting("CHAOS_SEED", 1),
-        AtomicU64::new(0),
-    );
+    let steps = setting("CHAOS_STEPS", 2000);
+    let seed = setting("CHAOS_SEED", 1);
+    let taken = AtomicU64::new(0);
     let home = Home::new();
     let mut daemon = home.daemon(json!({"maxSessions": CONVERSATIONS}));
     let samples = Mutex::new(Vec::new());
@@ -142,7 +140,8 @@ fn chaos_gives_no_wrong_view_hang_or_leak() {
                 chat,
                 random: Rng::with_seed(seed * CONVERSATIONS + number),
             };
-            let (taken, samples) = (&taken, &samples);
+            let taken = &taken;
+            let samples = &samples;
             scope.spawn(move || {
                 for serial in std::iter::repeat_with(|| taken.fetch_add(1, Relaxed))
                     .take_while(|&serial| serial < steps)

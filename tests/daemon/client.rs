@@ -16,7 +16,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use dsh_llmd::seam::json::Lenient;
+use crate::lenient::Lenient;
 use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
@@ -150,10 +150,8 @@ pub struct Call {
 impl Daemon {
     pub fn start(mut command: Command, config: Value) -> Self {
         let mut child = command.spawn().unwrap();
-        let (output, inboxes) = (
-            BufReader::new(child.stdout.take().unwrap()),
-            Inboxes::default(),
-        );
+        let output = BufReader::new(child.stdout.take().unwrap());
+        let inboxes = Inboxes::default();
         let daemon = Self {
             input: Mutex::new(child.stdin.take()),
             child,

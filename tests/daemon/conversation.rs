@@ -1,10 +1,10 @@
 //! DSH's side of a conversation, which checks each answer's grammar and what the fake model says it has seen.
 
-use dsh_llmd::seam::json::Lenient;
 use serde_json::{Value, json};
 
 use crate::{
     client::{Call, Daemon},
+    lenient::Lenient,
     view::View,
 };
 

@@ -75,7 +75,8 @@ fn a_cli_that_goes_silent_floods_stderr_or_stops_reading_times_out() {
     let patient = home.daemon(Value::Null);
     patient.request("listModels", json!({"provider": "claude-code"}));
     let daemon = home.daemon(json!({"stallTimeoutSeconds": 2}));
-    let (mut deaf, mut parked) = (Conversation::new("deaf"), Conversation::new("parked"));
+    let mut deaf = Conversation::new("deaf");
+    let mut parked = Conversation::new("parked");
     deaf.tell("#deaf").step(&daemon);
     let parked_on = parked.tell("#calls=1").step(&daemon).pid();
     let stalled = [
@@ -218,4 +219,17 @@ fn canaries_reach_no_log_cache_argv_or_error_and_files_are_private() {
             "{file:?}"
         );
     }
+}
+
+#[test]
+fn the_log_says_why_a_warm_session_was_not_used() {
+    let home = Home::new();
+    let daemon = home.daemon(Value::Null);
+    let mut chat = Conversation::new("a");
+    let pid = chat.tell("hello").step(&daemon).pid();
+    kill(pid);
+    eventually("the CLI is gone", || !home.processes().contains(&pid));
+    chat.tell("again").with_retries(&daemon);
+    let log = fs::read_to_string(home.path(".cache/dsh-llmd/logs/dsh-llmd.log")).unwrap();
+    assert!(log.contains(r#"cause="Claude Code "#), "{log}");
 }

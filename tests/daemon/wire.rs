@@ -2,12 +2,12 @@
 
 use std::io::Write;
 
-use dsh_llmd::seam::json::Lenient;
 use serde_json::{Value, json};
 
 use crate::{
     client::Home,
     conversation::{Answer, Conversation},
+    lenient::Lenient,
 };
 
 #[test]

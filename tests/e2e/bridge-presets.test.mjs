@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { describe } from "node:test";
 import { claudeCode } from "./backends/claude-code.mjs";
-import { codex } from "./backends/codex.mjs";
+import { codex, configure } from "./backends/codex.mjs";
 import { probe, stage } from "./support/stage.mjs";
 
 const route = "agent-virtualization";
@@ -74,3 +74,19 @@ for (const [cli, other] of [
     });
   });
 }
+
+describe("A preset row", () => {
+  stage({ ...codex, route, model: "local-codex" }).test(
+    "follows the CLI's default model in a conversation that is warm",
+    async ({ chat, home, model, views }) => {
+      const conversation = await chat();
+      await conversation.say("Before.");
+      configure(home.dir, model, { top: 'model = "gpt-5.5"' });
+      await conversation.say("After.");
+      assert.deepEqual(
+        views.map(({ model }) => model),
+        [codex.defaultModel, "gpt-5.5"],
+      );
+    },
+  );
+});

@@ -9,27 +9,11 @@ import { codex } from "./backends/codex.mjs";
 import { configFile, opencode2, userConfig } from "./backends/opencode.mjs";
 import { fakeCli, steer } from "./backends/qoder.mjs";
 import { write } from "./support/home.mjs";
+import { listed, pickerShows } from "./support/picker.mjs";
 import { daemonOf } from "./support/processes.mjs";
 import { probe, stage } from "./support/stage.mjs";
 
 const NOT_EXACT = { exact: false };
-
-const listed = (dsh, route) =>
-  dsh.run(
-    async ({ ctx }, route) => (await ctx.llm.listModels(route).catch(() => [])).map(({ id }) => id),
-    route,
-  );
-
-/** Lists again each time DSH's picker would, until `isDone(ids)`. */
-async function pickerShows(dsh, route, change, isDone) {
-  let updated = once(dsh, "adapters-updated");
-  await change();
-  for (;;) {
-    await updated;
-    updated = once(dsh, "adapters-updated");
-    if (isDone(await listed(dsh, route))) return;
-  }
-}
 
 describe("editing the config", () => {
   const both = {
@@ -49,10 +33,8 @@ describe("editing the config", () => {
   }
 
   test("a running step finishes, the next one has the edit, and other backends stay warm", async (stage) => {
-    const [edited, untouched] = [
-      await stage.chat(),
-      await stage.dsh.chat({ provider: "codex", model: codex.model }),
-    ];
+    const edited = await stage.chat();
+    const untouched = await stage.dsh.chat({ provider: "codex", model: codex.model });
     const claudeCode = { useApiKey: true, env: { ANTHROPIC_CUSTOM_HEADERS: "x-edited: yes" } };
     const editThenCall = () => edit(stage, { claudeCode }).then(() => ({ calls: [probe("x")] }));
     script({ text: "Before." }, editThenCall, { text: "Done." }, { text: "After." });

@@ -5,9 +5,10 @@ import { readFileSync, readdirSync } from "node:fs";
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { describe } from "node:test";
-import { API_KEY, opencode1, opencode2, userConfig } from "./backends/opencode.mjs";
+import { API_KEY, configFile, opencode1, opencode2, userConfig } from "./backends/opencode.mjs";
 import { Dsh, result, user } from "./support/dsh.mjs";
 import { binary, run, toolBin, write } from "./support/home.mjs";
+import { pickerShows } from "./support/picker.mjs";
 import { png } from "./support/png.mjs";
 import { assertGone, clisOf, kill } from "./support/processes.mjs";
 import { PROBE, probe, stage } from "./support/stage.mjs";
@@ -154,6 +155,23 @@ for (const [major, backend] of [
         await dsh.stop();
         proxy.close();
       }
+      return { exact: false };
+    });
+
+    test("a server that was retired by a new login gives up its fixed port", async (self) => {
+      await configure(self, { opencode: { port: 43_119 } });
+      await (await self.chat()).say("On the first server.");
+      const retired = servers(self.dsh);
+await listModels(self.dsh);
+      const edit = () =>
+        write(configFile(self.home.dir), `${JSON.stringify(userConfig(self.model))}\n\n`);
+      await pickerShows(self.dsh, ROUTE, edit, () => true);
+      const { end } = await (await self.chat()).say("On the second.");
+      await assertGone(retired);
+      const { args } = servers(self.dsh)[0];
+      await self.restart();
+      assert.equal(end.kind, "completed");
+      assert.match(args, /--port 43119/);
       return { exact: false };
     });
 

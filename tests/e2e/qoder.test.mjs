@@ -2,10 +2,11 @@
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { afterEach, describe } from "node:test";
-import { setTimeout as sleep } from "node:timers/promises";
 import { fakeCli, installAs, qoder, recorded, steer } from "./backends/qoder.mjs";
 import { scenarios } from "./scenarios/index.mjs";
 import { result, text, user } from "./support/dsh.mjs";
+import { write } from "./support/home.mjs";
+import { listed, pickerShows } from "./support/picker.mjs";
 import { assertGone, clisOf, kill } from "./support/processes.mjs";
 import { PROBE, probe, stage } from "./support/stage.mjs";
 
@@ -21,8 +22,6 @@ function fake(options = {}, state = {}, backend = qoder) {
 const starts = (home) => recorded(home).filter(({ type }) => type === "started");
 const requests = (home, name) =>
   recorded(home).filter(({ request }) => (request?.subtype ?? request?.type) === name);
-const listed = (dsh, route) =>
-  dsh.run(async ({ ctx }, route) => (await ctx.llm.listModels(route)).map(({ id }) => id), route);
 const info = (dsh, id) => dsh.run(({ ctx }, id) => ctx.llm.resolveModelInfo("qoder", id), id);
 const failureOf = async (stream) => (await stream).reason.failure;
 
@@ -369,15 +368,22 @@ describe("Qoder with room for one session, and short time limits", () => {
     dsh,
     home,
     plans,
+    stream,
   }) => {
-    script({ calls: [probe("slow")] }, { calls: [probe("hang")] }, { text: "Done." });
+    script(
+      { calls: [probe("slow")] },
+      { end: "hang" },
+      { calls: [probe("hang")] },
+      { text: "Done." },
+    );
+    const timeLimitPasses = () => stream({ purpose: "compaction" });
     dsh.onProbe = async ({ ask }) => {
-      if (ask === "slow") await sleep(3500);
+      if (ask === "slow") await timeLimitPasses();
       else process.kill(starts(home).at(-1).pid, "SIGSTOP");
       return `The ${ask} result.`;
     };
     assert.equal((await (await chat()).say("Wait for it.")).text, "Done.");
-    assert.deepEqual(plans().slice(0, 2), ["New", "warm"]);
+    assert.deepEqual(plans().slice(0, 3), ["New", "Side", "warm"]);
     return { exact: false };
   });
 
@@ -446,7 +452,8 @@ describe("Qoder that cannot run", () => {
     steer(home, { catalogDown: true });
     assert.equal((await stream()).reason.kind, "stop");
     steer(home, {});
-    while ((await listed(dsh, "qoder")).length === 17) await sleep(200);
+    const logInAgain = () => write(`${home.dir}/.qoder-cn/.auth/user`, "made up");
+    await pickerShows(dsh, "qoder", logInAgain, (ids) => ids.length !== 17);
     assert.deepEqual(await listed(dsh, "qoder-byok"), ["default", "mine", "acme/coder"]);
   });
 });

@@ -1,11 +1,11 @@
 //! Claude Code, with the real one's traps: text comes as deltas and again as a snapshot, calls are asked
 //! for before the response is over, results are recorded in the order of their arrival, and long errors are cut.
 
-use dsh_llmd::seam::json::Lenient;
 use serde_json::{Value, json};
 
 use crate::{
     Pipe,
+    lenient::Lenient,
     model::{Model, View},
 };
 
@@ -61,13 +61,11 @@ impl Claude {
                 json!({"models": [model("default"), model("other")], "account": {"tokenSource": "fake"}, "claude_code_version": "0.0.0"})
             }
             "apply_flag_settings" => {
-                if let Some(id) = request["settings"]["model"].non_empty() {
-                    self.model_id = id;
+                if let Some(id) = request["settings"]["model"].as_str() {
+                    self.model_id = id.into();
                 }
-                let (settings, system) = (
-                    &request["settings"],
-                    self.greeting["systemPrompt"][0].text(),
-                );
+                let settings = &request["settings"];
+                let system = self.greeting["systemPrompt"][0].text();
                 self.model.view = View::new(
                     &self.model_id,
                     settings["effortLevel"].text(),
@@ -128,7 +126,7 @@ impl Claude {
 
     fn go_on(&mut self, pipe: &mut Pipe) {
         if std::mem::take(&mut self.end_turn) {
-            return pipe.send(json!({"type": "result", "subtype": "success"}));
+            return pipe.send(json!({"type": "result", "subtype": "success", "is_error": false}));
         }
         self.respond(pipe);
     }
@@ -136,7 +134,9 @@ impl Claude {
     fn turn(&mut self, frame: &Value, pipe: &mut Pipe) {
         self.remember("user", frame);
         if frame["shouldQuery"] == false {
-            return pipe.send(json!({"type": "result", "subtype": "success", "num_turns": 0}));
+            return pipe.send(
+                json!({"type": "result", "subtype": "success", "is_error": false, "num_turns": 0}),
+            );
         }
         pipe.send(
             json!({"type": "system", "subtype": "init", "model": self.model_id, "tools": self.tools().collect::<Vec<_>>()}),
@@ -150,17 +150,17 @@ impl Claude {
         pipe.send(json!({"type": "system", "subtype": "status", "status": "requesting"}));
         pipe.send(event(json!({"type": "message_start", "message": {"model": "fake", "usage": {"input_tokens": 10}}})));
         pipe.send(event(
-            json!({"type": "content_block_start", "content_block": {"type": "text", "text": ""}}),
+            json!({"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}}),
         ));
         for text in &answer.deltas {
-            pipe.send(event(json!({"type": "content_block_delta", "delta": {"type": "text_delta", "text": text}})));
+            pipe.send(event(json!({"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": text}})));
         }
         if !answer.hangs {
             pipe.send(json!({"type": "assistant", "message": {"content": [{"type": "text", "text": answer.deltas.concat()}]}}));
-            pipe.send(event(json!({"type": "content_block_stop"})));
+            pipe.send(event(json!({"type": "content_block_stop", "index": 0})));
             for id in &answer.calls {
-                pipe.send(event(json!({"type": "content_block_start", "content_block": {"type": "tool_use", "id": id, "name": "probe", "input": {}}})));
-                pipe.send(event(json!({"type": "content_block_stop"})));
+                pipe.send(event(json!({"type": "content_block_start", "index": 0, "content_block": {"type": "tool_use", "id": id, "name": "probe", "input": {}}})));
+                pipe.send(event(json!({"type": "content_block_stop", "index": 0})));
                 let call = json!({"id": 1, "method": "tools/call", "params": {"name": "probe", "_meta": {"claudecode/toolUseId": id}}});
                 pipe.send(json!({"type": "control_request", "request_id": id, "request": {"subtype": "mcp_message", "message": call}}));
             }
@@ -175,7 +175,7 @@ impl Claude {
             ));
             pipe.send(event(json!({"type": "message_stop"})));
             if answer.calls.is_empty() {
-                pipe.send(json!({"type": "result", "subtype": "success"}));
+                pipe.send(json!({"type": "result", "subtype": "success", "is_error": false}));
             }
         }
         pipe.flush();

@@ -2,6 +2,7 @@
 
 mod claude;
 mod codex;
+mod lenient;
 mod model;
 
 use std::io::{self, BufRead, BufWriter, Stdout, Write};

@@ -3,11 +3,11 @@
 
 use std::collections::HashMap;
 
-use dsh_llmd::seam::json::Lenient;
 use serde_json::{Value, json};
 
 use crate::{
     Pipe,
+    lenient::Lenient,
     model::{Model, View},
 };
 
@@ -29,7 +29,8 @@ pub fn catalog() -> Value {
 }
 
 pub fn run(mut pipe: Pipe) {
-    let (mut threads, mut requests) = (HashMap::<String, Thread>::new(), 0);
+    let mut threads = HashMap::<String, Thread>::new();
+    let mut requests = 0;
     while let Some(frame) = pipe.receive() {
         let params = &frame["params"];
         let id = params["threadId"].text();

@@ -1,49 +1,157 @@
 //! The seven frames of the protocol. A bridge's output is not trusted, so reading is strict.
 
-use std::path::Path;
+use std::{borrow::Cow, path::Path};
 
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, value::RawValue};
 
 use super::task;
-use crate::seam::{
-    Request, ToolResult,
-    json::{Frame, Lenient, MAX_DEPTH},
+use crate::{
+    driver::Step,
+    dsh::ToolResult,
+    json::{self, Mismatch},
 };
 
 const PROTOCOL: &str = "agent-virtualization/model-provider/v1";
 
-pub fn run(request_id: &str, model: &str, request: &Request, workspace: &Path) -> Value {
-    let options = &request.options;
-    let tools = (request.tools.iter())
-        .map(|tool| json!({ "name": tool.name, "description": tool.description, "inputSchema": tool.schema() }));
-    let mut frame = envelope("model.run", request_id);
-    frame["task"] = task::task(request).into();
-    frame["workspace"] = workspace.to_string_lossy().into();
-    frame["tools"] = tools.collect();
-    frame["metadata"] = json!({ "provider": options.provider, "model": model });
-    if let Some(id) = &options.session_id {
-        frame["metadata"]["sessionId"] = id.as_str().into();
+/// A frame of ours.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Input<'a> {
+    protocol: &'static str,
+    request_id: &'a str,
+    #[serde(flatten)]
+    order: Order<'a>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all_fields = "camelCase")]
+enum Order<'a> {
+    #[serde(rename = "model.run")]
+    Run {
+        task: String,
+        workspace: Cow<'a, str>,
+        tools: Vec<Tool<'a>>,
+        metadata: Metadata<'a>,
+    },
+    #[serde(rename = "tool.result")]
+    ToolResult {
+        call_id: &'a str,
+        success: bool,
+        content: String,
+    },
+    #[serde(rename = "model.cancel")]
+    Cancel { reason: &'static str },
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Tool<'a> {
+    name: &'a str,
+    description: &'a str,
+    input_schema: Value,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Metadata<'a> {
+    provider: &'a str,
+    model: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    session_id: Option<&'a str>,
+}
+
+impl<'a> Input<'a> {
+    pub fn run(request_id: &'a str, step: &'a Step, workspace: &'a Path) -> Self {
+        let request = &step.request;
+        let tools = request.tools.iter().map(|tool| Tool {
+            name: &tool.name,
+            description: &tool.description,
+            input_schema: tool.schema(),
+        });
+        let metadata = Metadata {
+            provider: &request.options.provider,
+            model: &step.model.id,
+            session_id: request.options.session_id.as_deref(),
+        };
+        let order = Order::Run {
+            task: task::task(request),
+            workspace: workspace.to_string_lossy(),
+            tools: tools.collect(),
+            metadata,
+        };
+        Self::new(request_id, order)
     }
-    frame
+
+    /// `call_id` is the bridge's, which DSH may know by another.
+    pub fn tool_result(request_id: &'a str, call_id: &'a str, result: &ToolResult) -> Self {
+        let order = Order::ToolResult {
+            call_id,
+            success: !result.is_error,
+            content: task::content(&result.content),
+        };
+        Self::new(request_id, order)
+    }
+
+    pub fn cancel(request_id: &'a str) -> Self {
+        let reason = "The host no longer needs this run.";
+        Self::new(request_id, Order::Cancel { reason })
+    }
+
+    fn new(request_id: &'a str, order: Order<'a>) -> Self {
+        Self {
+            protocol: PROTOCOL,
+            request_id,
+            order,
+        }
+    }
 }
 
-/// `call_id` is the bridge's, which DSH may know by another.
-pub fn tool_result(request_id: &str, call_id: &str, result: &ToolResult) -> Value {
-    let mut frame = envelope("tool.result", request_id);
-    frame["callId"] = call_id.into();
-    frame["success"] = (!result.is_error).into();
-    frame["content"] = task::content(&result.content).into();
-    frame
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Envelope {
+    protocol: String,
+    #[serde(rename = "type")]
+    kind: String,
+    request_id: Option<String>,
 }
 
-pub fn cancel(request_id: &str) -> Value {
-    let mut frame = envelope("model.cancel", request_id);
-    frame["reason"] = "The host no longer needs this run.".into();
-    frame
+#[derive(Deserialize)]
+struct WithEvent<M> {
+    event: Event<M>,
 }
 
-fn envelope(kind: &str, request_id: &str) -> Value {
-    json!({ "protocol": PROTOCOL, "type": kind, "requestId": request_id })
+#[derive(Deserialize)]
+struct Event<M> {
+    #[serde(rename = "type")]
+    kind: String,
+    message: Option<M>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Call<'a> {
+    call_id: String,
+    name: String,
+    #[serde(borrow)]
+    arguments: &'a RawValue,
+}
+
+#[derive(Deserialize)]
+struct WithResult {
+    result: RunResult,
+}
+
+#[derive(Deserialize)]
+struct RunResult {
+    status: String,
+    output: String,
+    error: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct WithError {
+    error: String,
 }
 
 /// What a bridge reports.
@@ -71,87 +179,97 @@ pub enum Output {
 pub enum Fault {
     #[error("a line that is no JSON object (logs belong on stderr)")]
     NoObject,
-    #[error("a frame that is nested more than {MAX_DEPTH} levels deep")]
-    TooDeep,
     #[error("a frame whose `protocol` is not \"{PROTOCOL}\"")]
     Protocol,
     #[error("a frame of an unknown `type`")]
     Type,
     #[error("a frame without the `requestId` of its run")]
     RequestId,
-    #[error("a frame without a valid `{}`", .0[1..].replace('/', "."))]
-    Field(&'static str),
+    #[error("a frame with {0}")]
+    Field(#[from] Mismatch),
 }
 
 pub fn read(line: &str, request_id: &str) -> Result<Output, Fault> {
-    let Frame {
-        value: frame,
-        is_cut,
-    } = Frame::parse(line.as_bytes()).map_err(|_| Fault::NoObject)?;
-    if !frame.is_object() {
-        return Err(Fault::NoObject);
-    }
-    if is_cut {
-        return Err(Fault::TooDeep);
-    }
-    if frame["protocol"] != PROTOCOL {
+    let envelope: Envelope = match json::read(line) {
+        _ if !line.trim_start().starts_with('{') => return Err(Fault::NoObject),
+        Err(Mismatch::Broken) => return Err(Fault::NoObject),
+        envelope => envelope?,
+    };
+    if envelope.protocol != PROTOCOL {
         return Err(Fault::Protocol);
     }
-    let text = |pointer| {
-        frame
-            .pointer(pointer)
-            .and_then(Value::as_str)
-            .map(str::to_owned)
-            .ok_or(Fault::Field(pointer))
-    };
-    let output = match frame["type"].text() {
-        "model.event" => match text("/event/type")?.as_str() {
-            _ if frame["event"]["message"].is_null() => Output::Progress,
-            "message.delta" => Output::Text(text("/event/message")?),
-            "reasoning.delta" => Output::Reasoning(text("/event/message")?),
-            _ => Output::Progress,
-        },
-        "tool.call" => Output::Call {
-            id: text("/callId")?,
-            name: text("/name")?,
-            arguments: frame
-                .get("arguments")
-                .ok_or(Fault::Field("/arguments"))?
-                .to_string(),
-        },
-        "model.result" => match (text("/result/status")?, text("/result/output")?) {
-            (status, output) if status == "completed" => Output::Completed(output),
-            (status, _) => {
-                let error = frame["result"]["error"].non_empty();
-                Output::Failed {
-                    error: error.unwrap_or_else(|| format!("the run ended as {status:?}")),
-                    status,
-                }
+    let output = match envelope.kind.as_str() {
+        "model.event" => read_event(line)?,
+        "tool.call" => {
+            let Call {
+                call_id,
+                name,
+                arguments,
+            } = json::read(line)?;
+            Output::Call {
+                id: call_id,
+                name,
+                arguments: arguments.get().into(),
             }
-        },
+        }
+        "model.result" => json::read::<WithResult>(line)?.result.into(),
         "model.error" => Output::Failed {
             status: String::new(),
-            error: text("/error")?,
+            error: json::read::<WithError>(line)?.error,
         },
         _ => return Err(Fault::Type),
     };
-    // A bridge can fail before it has read the id.
-    let may_omit = frame["type"] == "model.error" && frame["requestId"].is_null();
-    if may_omit || frame["requestId"] == request_id {
-        Ok(output)
-    } else {
-        Err(Fault::RequestId)
+    match envelope.request_id {
+        Some(id) if id == request_id => Ok(output),
+        // A bridge can fail before it has read the id.
+        None if envelope.kind == "model.error" => Ok(output),
+        _ => Err(Fault::RequestId),
+    }
+}
+
+/// The `message` of an event that we do not know may be anything.
+fn read_event(line: &str) -> Result<Output, Mismatch> {
+    let as_output = match json::read::<WithEvent<json::Ignored>>(line)?
+        .event
+        .kind
+        .as_str()
+    {
+        "message.delta" => Output::Text,
+        "reasoning.delta" => Output::Reasoning,
+        _ => return Ok(Output::Progress),
+    };
+    let message = json::read::<WithEvent<String>>(line)?.event.message;
+    Ok(message.map_or(Output::Progress, as_output))
+}
+
+impl From<RunResult> for Output {
+    fn from(
+        RunResult {
+            status,
+            output,
+            error,
+        }: RunResult,
+    ) -> Self {
+        if status == "completed" {
+            return Self::Completed(output);
+        }
+        let error = error.filter(|error| !error.is_empty());
+        Self::Failed {
+            error: error.unwrap_or_else(|| format!("the run ended as {status:?}")),
+            status,
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
+    use serde_json::json;
 
     use super::*;
 
     fn frame(kind: &str, fields: Value) -> Value {
-        let mut frame = envelope(kind, "r");
+        let mut frame = json!({"protocol": PROTOCOL, "type": kind, "requestId": "r"});
         frame
             .as_object_mut()
             .unwrap()
@@ -226,11 +344,11 @@ mod tests {
             ),
             (
                 frame("tool.call", json!({"callId": "c", "name": "read"})),
-                Err(Fault::Field("/arguments")),
+                Err(Mismatch::Missing("arguments".into()).into()),
             ),
             (
                 frame("model.result", json!({"result": {"status": "completed"}})),
-                Err(Fault::Field("/result/output")),
+                Err(Mismatch::Missing("result.output".into()).into()),
             ),
         ] {
             assert_eq!(read(&frame.to_string(), "r"), expected, "{frame}");

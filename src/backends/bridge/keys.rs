@@ -8,12 +8,14 @@ use std::{
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::ROUTE;
 use crate::{
-    config::{Section, user_path},
-    seam::{Failure, Model},
+    config::Section,
+    driver::{Link, Model, Row},
+    dsh::Failure,
+    process::user_path,
 };
 
+pub const ROUTE: &str = "agent-virtualization";
 const OLD_PACKAGE: &str = "dsh-llm-agent-virtualization";
 
 #[derive(Deserialize, JsonSchema)]
@@ -32,17 +34,17 @@ pub struct Keys {
     /// How much of the end of a bridge's stderr is kept.
     pub stderr_max_bytes: NonZeroUsize,
     /// The exact catalog. Default: `local-codex` and `local-claude-code`, for the CLIs that are installed.
-    pub models: Vec<Row>,
+    pub models: Vec<ModelKeys>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Row {
-    id: String,
+pub struct ModelKeys {
+    pub id: String,
     name: Option<String>,
     description: Option<String>,
     /// Runs the row on this CLI's default model, with no bridge.
-    preset: Option<Cli>,
+    preset: Option<PresetCli>,
     /// The file that the bridge is given. Wins over `preset` unless it is gone.
     config_path: Option<String>,
     /// In tokens. Without it, DSH compacts a bridge's conversation only after an overflow.
@@ -51,7 +53,7 @@ pub struct Row {
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-enum Cli {
+enum PresetCli {
     Codex,
     ClaudeCode,
 }
@@ -104,43 +106,53 @@ impl Keys {
     }
 }
 
-impl Row {
-    /// `extra` holds the `configPath`.
-    pub fn model(&self) -> Model {
-        Model {
-            route: ROUTE.into(),
-            id: self.id.clone(),
-            name: self.name.clone().unwrap_or_default(),
-            description: self.description.clone(),
-            context_window: self.context_window.map(NonZeroU64::get),
-            delegate: self.cli().map(|cli| cli.route().into()),
-            extra: self.config_path().into(),
-            ..Model::default()
+impl ModelKeys {
+    pub async fn row(&self) -> Row {
+        let id = self.id.clone();
+        let name = self.name.clone().unwrap_or_default();
+        let description = self.description.clone();
+        let context_window = self.context_window.map(NonZeroU64::get);
+        match self.preset().await {
+            Some(preset) => Row::Link(Link {
+                id,
+                name,
+                description,
+                context_window,
+                to: preset.route().into(),
+            }),
+            None => Row::Own(Box::new(Model {
+                route: ROUTE.into(),
+                id,
+                name,
+                description,
+                context_window,
+                ..Model::default()
+            })),
         }
     }
 
-    fn config_path(&self) -> Option<&str> {
+    pub fn config_path(&self) -> Option<&str> {
         self.config_path
             .as_deref()
             .filter(|path| !path.trim().is_empty())
     }
 
     /// The CLI that runs this row in place of a bridge.
-    fn cli(&self) -> Option<Cli> {
+    async fn preset(&self) -> Option<PresetCli> {
         let Some(path) = self.config_path() else {
             return self.preset;
         };
-        match Cli::of_old_preset(path) {
-            Some(cli) => self.preset.or(Some(cli)),
-            // A file that merely cannot be reached may still hold a sandbox that the user relies on.
-            None => self
-                .preset
-                .filter(|_| user_path(path).try_exists().is_ok_and(|exists| !exists)),
+        if let Some(of_file) = PresetCli::of_old_preset(path) {
+            return self.preset.or(Some(of_file));
         }
+        let preset = self.preset?;
+        // A file that merely cannot be reached may still hold a sandbox that the user relies on.
+        let exists = tokio::fs::try_exists(user_path(path)).await;
+        matches!(exists, Ok(false)).then_some(preset)
     }
 }
 
-impl Cli {
+impl PresetCli {
     /// Also the stem of its preset file in the old package.
     fn route(self) -> &'static str {
         match self {
@@ -174,8 +186,8 @@ mod tests {
         Keys::read(Config::read(json!({ "agents": block }), ["agents"]).section("agents")?)
     }
 
-    #[test]
-    fn a_config_path_wins_unless_it_is_gone_or_the_old_packages_own() {
+    #[tokio::test]
+    async fn a_config_path_wins_unless_it_is_gone_or_the_old_packages_own() {
         let root = tempfile::tempdir().unwrap();
         let file = |name: &str| {
             let path = root.path().join(name);
@@ -184,10 +196,11 @@ mod tests {
                 .unwrap();
             path
         };
-        let (own, gone) = (file("presets/codex.json"), root.path().join("gone.json"));
+        let own = file("presets/codex.json");
+        let gone = root.path().join("gone.json");
         let old = file("node_modules/dsh-llm-agent-virtualization/presets/codex.json");
         let old_on_windows = r"C:\x\dsh-llm-agent-virtualization\presets\claude-code.windows.json";
-        for (mut row, delegate) in [
+        for (mut row, route) in [
             (
                 json!({"preset": "claude-code", "configPath": ""}),
                 Some("claude-code"),
@@ -203,11 +216,8 @@ mod tests {
         ] {
             row["id"] = "x".into();
             let keys = read(json!({ "models": [row] })).unwrap();
-            assert_eq!(
-                keys.models[0].model().delegate.as_deref(),
-                delegate,
-                "{row}"
-            );
+            let linked = keys.models[0].preset().await.map(PresetCli::route);
+            assert_eq!(linked, route, "{row}");
         }
     }
 

@@ -6,14 +6,13 @@ use async_trait::async_trait;
 use tokio::time::timeout;
 
 use super::{
-    frames::{self, Output},
+    frames::{self, Input, Output},
     streamed::Streamed,
 };
 use crate::{
-    adapter::{Ending, Session, Step},
+    driver::{Ending, Refusal, Report, Session, Step},
+    dsh::{Block, Code, Event, Failure, Message},
     process::{self, Launch, Process},
-    seam::{Block, Code, Event, Failure, Message, Report},
-    session::Reason,
 };
 
 /// How long a bridge has to exit when it has nothing left to cancel.
@@ -22,10 +21,10 @@ const TIMED_OUT: &str = "timed_out";
 const LOGIN_REMEDY: &str =
     "Log in to the agent behind it. A key or token reaches a bridge only through `agents.env`.";
 
-pub struct Run {
+pub struct BridgeSession {
     /// `None` only while this is being dropped.
     process: Option<Process>,
-    title: String,
+    title: Arc<str>,
     id: String,
     grace: Duration,
     streamed: Streamed,
@@ -37,15 +36,11 @@ pub struct Run {
     over: bool,
 }
 
-impl Run {
+impl BridgeSession {
     pub fn start(launch: &Launch, grace: Duration, step: &Step) -> Result<Self, Failure> {
-        let (process, id) = (launch.spawn()?, uuid::Uuid::new_v4().to_string());
-        process.input().send(&frames::run(
-            &id,
-            &step.model.id,
-            &step.request,
-            &launch.cwd,
-        ))?;
+        let process = launch.spawn()?;
+        let id = uuid::Uuid::new_v4().to_string();
+        process.input().send(&Input::run(&id, step, &launch.cwd))?;
         Ok(Self {
             process: Some(process),
             title: launch.title.clone(),
@@ -79,14 +74,16 @@ impl Run {
     async fn read(&mut self) -> Result<Output, Failure> {
         match self.process().line().await {
             Ok(Some(line)) => frames::read(&line, &self.id).map_err(|fault| {
-                let remedy = "Check that `agents.command` speaks model-provider/v1";
-                Failure::new(
+                let remedy = "Check that `agents.command` speaks model-provider/v1.";
+                Failure::caused(
                     Code::Protocol,
-                    format!("{} wrote {fault}. {remedy}.", self.title),
+                    format!("{} wrote {fault}", self.title),
+                    remedy,
                 )
             }),
-            Ok(None) => Err(self.process().ended().await),
-            Err(mut failure) => {
+            Ok(None) => Err(self.process().ended().await.into()),
+            Err(error) => {
+                let mut failure = Failure::from(error);
                 failure.message += " The limit on a line is `agents.maxProtocolLineBytes`.";
                 Err(failure)
             }
@@ -130,34 +127,30 @@ impl Run {
 }
 
 #[async_trait]
-impl Session for Run {
+impl Session for BridgeSession {
     async fn answer(&mut self, step: &Step) -> Result<Ending, Failure> {
         match self.stream(step).await {
             Err(failure) => {
                 // Stderr has a reader of its own, which may not have had its turn yet.
                 tokio::task::yield_now().await;
-                Err(self.process().with_stderr(failure))
+                Err(failure.and_said(&self.process().stderr().text()))
             }
             ending => ending,
         }
     }
 
-    async fn resume(&mut self, step: &Step, tail: &[Arc<Message>]) -> Result<(), Reason> {
-        // No frame carries a user's words into a run.
-        let [message] = tail else {
-            return Err(Reason::Inexact);
-        };
-        let [Block::ToolResult(result)] = &message.blocks[..] else {
-            return Err(Reason::Inexact);
+    async fn resume(&mut self, step: &Step, tail: &[Arc<Message>]) -> Result<(), Refusal> {
+        let mut blocks = tail.iter().flat_map(|message| &message.blocks);
+        let (Some(Block::ToolResult(result)), None) = (blocks.next(), blocks.next()) else {
+            return Err(Refusal::Inexact(
+                "no frame carries a user's words into a run",
+            ));
         };
         if self.process().has_exited() {
-            return Err(Reason::Lost);
+            return Err(self.process().ended().await.into());
         }
-        let frame = frames::tool_result(&self.id, &self.call, result);
-        self.process()
-            .input()
-            .send(&frame)
-            .map_err(|_| Reason::Lost)?;
+        let input = self.process().input().clone();
+        input.send(&Input::tool_result(&self.id, &self.call, result))?;
         // A bridge's own clock runs on while a person approves a call, so the run may have ended in the meantime.
         let first = loop {
             match self.next().await {
@@ -165,9 +158,14 @@ impl Session for Run {
                 Ok(Output::Failed { status, .. })
                     if [TIMED_OUT, "cancelled"].contains(&&*status) =>
                 {
-                    return Err(Reason::Lost);
+                    return Err(Failure::caused(
+                        Code::Timeout,
+                        "The bridge gave up its run while it waited",
+                        "",
+                    )
+                    .into());
                 }
-                Err(failure) if failure.code == Code::Transport => return Err(Reason::Lost),
+                Err(failure) if failure.code == Code::Transport => return Err(failure.into()),
                 output => break output,
             }
         };
@@ -176,7 +174,7 @@ impl Session for Run {
     }
 }
 
-impl Drop for Run {
+impl Drop for BridgeSession {
     fn drop(&mut self) {
         let Some(mut process) = self.process.take() else {
             return;
@@ -187,7 +185,7 @@ impl Drop for Run {
             self.grace
         };
         if !self.over {
-            let _ = process.input().send(&frames::cancel(&self.id));
+            let _ = process.input().send(&Input::cancel(&self.id));
         }
         process.close_input();
         process::clean_up(async move {

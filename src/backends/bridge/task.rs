@@ -2,7 +2,7 @@
 //!
 //! The layout is that of `dsh-llm-agent-virtualization` 0.2.3 to the byte, since bridges may look for its markers.
 
-use crate::seam::{Block, Request, Role};
+use crate::dsh::{Block, Request, Role};
 
 const INSTRUCTIONS: &str = "Complete the following model step inside the DeepSeek Harness Agent Loop.\n\n\
     Use only the supplied Action Space. Tool calls return to DeepSeek Harness for scheduling, execution, and session \

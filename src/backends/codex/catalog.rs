@@ -4,14 +4,19 @@
 //! host's tools, and Codex cuts results and compacts.
 
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{
-    ROUTE, frames,
-    requests::{Config, ListedModel},
+    frames::TITLE,
+    users_config::{Config, ListedModel},
 };
-use crate::seam::{Code, EFFORTS, Failure, Model, json::Lenient};
+use crate::{
+    driver::{EFFORTS, Model},
+    dsh::{Code, Failure},
+    protocols::read,
+};
 
+pub const ROUTE: &str = "codex";
 pub const NO_LIMIT: u64 = 1_000_000_000;
 /// Modes of Codex's own agent: `ultra` is `xhigh` with subagents, and `persistent` adds a tool and messages.
 const AGENT_EFFORTS: [&str; 2] = ["ultra", "persistent"];
@@ -34,26 +39,46 @@ struct Level {
     effort: String,
 }
 
-/// The entries in the output of `codex debug models`, at least one.
-pub fn parse(output: &str) -> Result<Value, Failure> {
-    let json = output.find('{').and_then(|start| {
-        serde_json::Deserializer::from_str(&output[start..])
-            .into_iter()
-            .next()
-    });
-    let catalog: Option<Value> = json.and_then(Result::ok);
-    let entries = catalog.and_then(|mut catalog| catalog.get_mut("models").map(Value::take));
-    entries.filter(|entries| entries[0].is_object()).ok_or_else(|| {
-        Failure::new(
-            Code::Protocol,
-            "Codex printed no model catalog. Run `dsh-llmd doctor` to see if this version is tested.",
-        )
-    })
+type Fields = Map<String, Value>;
+
+/// What `codex debug models` prints. There is at least one entry.
+#[derive(Deserialize)]
+pub struct Entries {
+    models: Vec<Fields>,
 }
 
-/// The entry for `id`. A model of another provider has none, and gets one that asks for no special feature.
-pub fn entry(entries: &Value, id: &str) -> Value {
-    entries.items().iter().find(|entry| entry["slug"] == id).cloned().unwrap_or_else(|| {
+impl Entries {
+    /// Notices may stand before and after the JSON.
+    pub fn parse(output: &str) -> Result<Self, Failure> {
+        let json = &output[output.find('{').unwrap_or_default()..];
+        let entries = Self::deserialize(&mut serde_json::Deserializer::from_str(json)).ok();
+        entries
+            .filter(|entries| !entries.models.is_empty())
+            .ok_or_else(|| {
+                let remedy = "Run `dsh-llmd doctor` to see if this version is tested.";
+                Failure::caused(Code::Protocol, "Codex printed no model catalog", remedy)
+            })
+    }
+
+    /// The text of a catalog with just the entry for `id`, patched.
+    pub fn patched(&self, id: &str) -> String {
+        let patch = json!({
+            "tool_mode": "direct", "apply_patch_tool_type": null, "multi_agent_version": null,
+            "experimental_supported_tools": [], "supports_search_tool": false,
+            "truncation_policy": { "mode": "bytes", "limit": NO_LIMIT },
+            "context_window": NO_LIMIT, "max_context_window": NO_LIMIT, "auto_compact_token_limit": null, "comp_hash": null,
+            // The prompts of Codex's own agent, and nearly all of an entry's size.
+            "base_instructions": "", "model_messages": null,
+        });
+        json!({ "models": [merged(self.fields(id), patch)] }).to_string()
+    }
+
+    /// A model of another provider has no entry, and gets one that asks for no special feature.
+    fn fields(&self, id: &str) -> Fields {
+        let is_its = |fields: &&Fields| fields.get("slug").is_some_and(|slug| slug == id);
+        if let Some(fields) = self.models.iter().find(is_its) {
+            return fields.clone();
+        }
         let plain = json!({
             "slug": id, "display_name": id, "description": null, "context_window": null, "max_context_window": null,
             "supported_reasoning_levels": [], "default_reasoning_level": null, "supports_reasoning_effort_updates": false,
@@ -61,36 +86,15 @@ pub fn entry(entries: &Value, id: &str) -> Value {
             "supports_image_detail_original": false, "input_modalities": ["text", "image"],
             "service_tiers": [], "additional_speed_tiers": [], "default_service_tier": null,
         });
-        merged(&entries[0], plain)
-    })
-}
-
-/// The text of a catalog with just this entry, patched.
-pub fn patched(entry: &Value) -> String {
-    let patch = json!({
-        "tool_mode": "direct", "apply_patch_tool_type": null, "multi_agent_version": null,
-        "experimental_supported_tools": [], "supports_search_tool": false,
-        "truncation_policy": { "mode": "bytes", "limit": NO_LIMIT },
-        "context_window": NO_LIMIT, "max_context_window": NO_LIMIT, "auto_compact_token_limit": null, "comp_hash": null,
-        // The prompts of Codex's own agent, and nearly all of an entry's size.
-        "base_instructions": "", "model_messages": null,
-    });
-    json!({ "models": [merged(entry, patch)] }).to_string()
-}
-
-/// The patched catalog that was kept with a listed model, unless Codex has been replaced since.
-pub fn stored<'a>(model: &'a Model, fingerprint: &str) -> Option<&'a str> {
-    model.extra["catalog"]
-        .as_str()
-        .filter(|_| model.extra["of"] == fingerprint)
+        merged(self.models.first().cloned().unwrap_or_default(), plain)
+    }
 }
 
 /// The models of `model/list`, and the one in the user's config, which is then the default.
 pub fn models(
     listed: &[ListedModel],
-    entries: &Value,
+    entries: &Entries,
     config: &Config,
-    fingerprint: &str,
 ) -> Result<Vec<Model>, Failure> {
     let mut ids: Vec<_> = listed.iter().map(|listed| listed.model.as_str()).collect();
     let configured = config.model.as_deref().filter(|id| !id.is_empty());
@@ -100,8 +104,8 @@ pub fn models(
     let vendors_default = listed.iter().find(|listed| listed.is_default);
     let default = configured.or(vendors_default.map(|listed| listed.model.as_str()));
     let model = |id: &str| {
-        let json = entry(entries, id);
-        let entry: Entry = frames::read("a model's catalog entry", &json.to_string())?;
+        let json = Value::from(entries.fields(id)).to_string();
+        let entry: Entry = read(TITLE, "a model's catalog entry", &json)?;
         let efforts: Vec<_> = entry
             .supported_reasoning_levels
             .into_iter()
@@ -125,7 +129,6 @@ pub fn models(
                 .or_else(|| efforts.last().cloned()),
             efforts,
             is_default: default == Some(id),
-            extra: json!({ "of": fingerprint, "catalog": patched(&json) }),
             ..Model::default()
         })
     };
@@ -150,14 +153,11 @@ fn nearest_effort(wanted: &str, efforts: &[String]) -> Option<String> {
     below.or(efforts.first()).cloned()
 }
 
-fn merged(entry: &Value, patch: Value) -> Value {
-    let fields = [entry, &patch]
-        .into_iter()
-        .filter_map(Value::as_object)
-        .flatten();
+fn merged(mut fields: Fields, patch: Value) -> Fields {
+    if let Value::Object(patch) = patch {
+        fields.extend(patch);
+    }
     fields
-        .map(|(key, value)| (key.clone(), value.clone()))
-        .collect()
 }
 
 #[cfg(test)]
@@ -174,7 +174,7 @@ mod tests {
             is_default: true,
         };
         let config = serde_json::from_value(config).unwrap();
-        models(&[listed], &parse(OUTPUT).unwrap(), &config, "v1").unwrap()
+        models(&[listed], &Entries::parse(OUTPUT).unwrap(), &config).unwrap()
     }
 
     #[test]
@@ -194,19 +194,19 @@ mod tests {
     }
 
     #[test]
-    fn a_model_has_its_true_window_and_a_patch_that_an_upgrade_voids() {
+    fn a_model_has_its_true_window_and_a_patch_that_keeps_unknown_fields() {
         let model = &list(json!({}))[0];
         assert_eq!((model.context_window, model.is_default), (Some(200), true));
         assert_eq!(
             (model.efforts.join(","), model.default_effort.as_deref()),
             ("low".into(), Some("low"))
         );
-        let entry = &parse(stored(model, "v1").unwrap()).unwrap()[0];
+        let patched = Entries::parse(OUTPUT).unwrap().patched("a");
+        let entry = &Entries::parse(&patched).unwrap().models[0];
         assert_eq!(
             json!([entry["tool_mode"], entry["context_window"], entry["novel"]]),
             json!(["direct", NO_LIMIT, 1])
         );
-        assert_eq!(stored(model, "v2"), None);
     }
 
     #[test]
@@ -224,7 +224,7 @@ mod tests {
         assert!(
             ["", "{", "{}", r#"{"models": []}"#, r#"{"models": [1]}"#]
                 .iter()
-                .all(|output| parse(output).is_err())
+                .all(|output| Entries::parse(output).is_err())
         );
     }
 }

@@ -1,7 +1,10 @@
 //! What Codex says about a failed turn, as a report. Pure.
 
 use super::frames::{ErrorInfo, TurnError};
-use crate::seam::{Code, Failure, Report};
+use crate::{
+    driver::Report,
+    dsh::{Code, Failure},
+};
 
 /// Codex puts this before whatever ends a stream, a vendor's error included.
 const DISCONNECTED: &str = "stream disconnected before completion: ";
@@ -185,8 +188,15 @@ mod tests {
         #![proptest_config(testing::seeded())]
 
         #[test]
-        fn any_error_gives_a_message(errors in testing::mangled(cases().into_iter().map(|(error, _)| error).collect())) {
-            prop_assert!(errors.into_iter().filter_map(failure).all(|failure| failure.message.starts_with("Codex: ")));
+        fn a_mangled_error_is_retried_only_for_a_sign_that_it_may_pass(errors in testing::mangled(cases().into_iter().map(|(error, _)| error).collect())) {
+            for error in errors {
+                let text = error.to_string();
+                let Some(failure) = failure(error) else { continue };
+                let may_pass = ["responseStreamDisconnected", "connection", DISCONNECTED, "Rate limit", "status 502", "timeout"];
+                let has_sign = may_pass.iter().any(|sign| text.contains(sign));
+                prop_assert!(has_sign || !Code::RETRIED.contains(&failure.code), "{}", text);
+                prop_assert!(!text.contains("cyberPolicy") || failure.code == Code::Provider);
+            }
         }
     }
 }

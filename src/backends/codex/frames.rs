@@ -5,28 +5,16 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize, de::IgnoredAny};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 
-use crate::seam::{Code, Failure};
+use crate::{
+    dsh::Failure,
+    json::Ignored,
+    protocols::{self, json_rpc::Message},
+};
 
-/// One line of JSON-RPC. The server numbers its own requests, so only the lack of a method marks a reply.
-#[derive(Deserialize)]
-pub struct Frame<'a> {
-    pub id: Option<Value>,
-    pub method: Option<String>,
-    #[serde(borrow)]
-    pub params: Option<&'a RawValue>,
-    #[serde(borrow)]
-    pub result: Option<&'a RawValue>,
-    pub error: Option<Refusal>,
-}
-
-#[derive(Debug, Deserialize)]
-pub struct Refusal {
-    #[serde(default)]
-    pub message: String,
-}
+pub const TITLE: &str = "Codex";
 
 /// The only request of the server's that we serve.
 pub const TOOL_CALL: &str = "item/tool/call";
@@ -54,21 +42,25 @@ pub enum Notice {
 }
 
 #[derive(Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub enum Started {
     AgentMessage,
     Reasoning,
     ContextCompaction,
     #[serde(other)]
+    #[cfg_attr(test, schemars(skip))]
     Other,
 }
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct TextDelta {
     pub delta: String,
 }
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct ReasoningDelta {
     pub delta: String,
@@ -77,11 +69,13 @@ pub struct ReasoningDelta {
 }
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct ResponseCompleted {
     pub usage: Option<Tokens>,
 }
 
 #[derive(Debug, Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 pub struct Tokens {
     /// Includes the cached ones.
@@ -93,6 +87,7 @@ pub struct Tokens {
 }
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Rerouted {
     pub to_model: String,
@@ -101,11 +96,13 @@ pub struct Rerouted {
 }
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Warning {
     pub message: String,
 }
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct ErrorNotice {
     pub error: TurnError,
@@ -114,20 +111,24 @@ pub struct ErrorNotice {
 }
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Turn {
     pub status: TurnStatus,
     pub error: Option<TurnError>,
 }
 
 #[derive(Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub enum TurnStatus {
     Completed,
     #[serde(other)]
+    #[cfg_attr(test, schemars(skip))]
     Other,
 }
 
 #[derive(Debug, Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct TurnError {
     pub message: String,
@@ -137,14 +138,16 @@ pub struct TurnError {
 
 /// A name, or an object with a name as its only key.
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(untagged)]
 pub enum ErrorInfo {
     Name(String),
     WithStatus(BTreeMap<String, HttpStatus>),
-    Other(IgnoredAny),
+    Other(Ignored),
 }
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct HttpStatus {
     pub http_status_code: Option<u64>,
@@ -164,6 +167,7 @@ pub enum Item {
 }
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct OfferedTool {
     #[serde(rename = "type", default)]
     pub kind: String,
@@ -173,6 +177,7 @@ pub struct OfferedTool {
 }
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct MessageItem {
     pub id: Option<String>,
     pub role: String,
@@ -182,6 +187,7 @@ pub struct MessageItem {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Part {
     #[serde(rename = "type", default)]
     pub kind: String,
@@ -190,6 +196,7 @@ pub struct Part {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Reasoning {
     pub id: Option<String>,
     #[serde(default)]
@@ -201,6 +208,7 @@ pub struct Reasoning {
 }
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct CallItem {
     pub id: Option<String>,
     pub call_id: String,
@@ -211,6 +219,7 @@ pub struct CallItem {
 }
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct CustomCallItem {
     pub call_id: String,
     pub name: String,
@@ -218,85 +227,84 @@ pub struct CustomCallItem {
 }
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct OutputItem {
     pub id: Option<String>,
     pub call_id: Option<String>,
 }
 
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
-struct OfThread {
+pub struct OfThread {
     thread_id: String,
 }
 
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
-struct OfCall {
+pub struct OfCall {
     call_id: String,
 }
 
 #[derive(Deserialize)]
-struct WithItem<T> {
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct WithItem<T> {
     item: T,
 }
 
 #[derive(Deserialize)]
-struct WithTurn {
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct WithTurn {
     turn: Turn,
 }
 
 #[derive(Deserialize)]
-struct WithTools {
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct WithTools {
     tools: Vec<OfferedTool>,
 }
 
 #[derive(Deserialize)]
-struct Typed<T> {
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Typed<T> {
     #[serde(rename = "type")]
     kind: T,
 }
 
-impl<'a> Frame<'a> {
-    /// `None` for a line that is no frame, such as an update notice.
-    pub fn parse(line: &'a str) -> Result<Option<Self>, Failure> {
-        if !line.starts_with("{\"") {
-            return Ok(None);
-        }
-        read("a frame", line).map(Some)
-    }
+pub fn thread_id(message: &Message) -> Option<String> {
+    let params: OfThread = serde_json::from_str(message.params().get()).ok()?;
+    Some(params.thread_id)
+}
 
-    pub fn thread_id(&self) -> Option<String> {
-        let params: OfThread = serde_json::from_str(self.params?.get()).ok()?;
-        Some(params.thread_id)
-    }
-
-    pub fn notice(&self) -> Result<Notice, Failure> {
-        let method = self.method.as_deref().unwrap_or_default();
-        let params = self.params.map_or("null", RawValue::get);
+impl Notice {
+    pub fn parse(message: &Message) -> Result<Self, Failure> {
+        let method = message.method.as_deref().unwrap_or_default();
+        let params = message.params().get();
         Ok(match method {
-            "turn/started" => Notice::TurnStarted,
+            "turn/started" => Self::TurnStarted,
             "item/started" => {
                 let started: WithItem<Typed<Started>> = read(method, params)?;
-                Notice::ItemStarted(started.item.kind)
+                Self::ItemStarted(started.item.kind)
             }
-            "item/agentMessage/delta" => Notice::TextDelta(read(method, params)?),
+            "item/agentMessage/delta" => Self::TextDelta(read(method, params)?),
             "item/reasoning/summaryTextDelta" | "item/reasoning/textDelta" => {
-                Notice::ReasoningDelta(read(method, params)?)
+                Self::ReasoningDelta(read(method, params)?)
             }
             "rawResponseItem/completed" => {
                 let completed: WithItem<&RawValue> = read(method, params)?;
-                Notice::Item(Item::parse(completed.item.get())?)
+                Self::Item(Item::parse(completed.item.get())?)
             }
-            TOOL_CALL => Notice::ToolCall {
-                request: self.id.clone().unwrap_or_default(),
+            TOOL_CALL => Self::ToolCall {
+                request: message.id.clone().unwrap_or_default(),
                 call_id: read::<OfCall>(method, params)?.call_id,
             },
-            "rawResponse/completed" => Notice::ResponseCompleted(read(method, params)?),
-            "model/rerouted" => Notice::Rerouted(read(method, params)?),
-            "warning" => Notice::Warning(read(method, params)?),
-            "error" => Notice::Error(read(method, params)?),
-            "turn/completed" => Notice::TurnCompleted(read::<WithTurn>(method, params)?.turn),
-            _ => Notice::Other,
+            "rawResponse/completed" => Self::ResponseCompleted(read(method, params)?),
+            "model/rerouted" => Self::Rerouted(read(method, params)?),
+            "warning" => Self::Warning(read(method, params)?),
+            "error" => Self::Error(read(method, params)?),
+            "turn/completed" => Self::TurnCompleted(read::<WithTurn>(method, params)?.turn),
+            _ => Self::Other,
         })
     }
 }
@@ -329,30 +337,18 @@ impl ErrorInfo {
     }
 }
 
-/// Reads a part of a frame. The failure names the field but quotes no value, which may be of a conversation or a secret.
-pub fn read<'a, T: Deserialize<'a>>(what: &str, json: &'a str) -> Result<T, Failure> {
-    let mut deserializer = serde_json::Deserializer::from_str(json);
-    serde_path_to_error::deserialize(&mut deserializer).map_err(|error| {
-        let cause = error.inner().to_string();
-        let fault = match cause.split_once(" at line") {
-            Some((missing, _)) if missing.starts_with("missing field") => missing,
-            _ => "an unexpected value",
-        };
-        let message = format!(
-            "Codex sent {what} with {fault} at `{}`. Run `dsh-llmd doctor` to see if this version is tested.",
-            error.path()
-        );
-        Failure::new(Code::Protocol, message)
-    })
+fn read<'a, T: Deserialize<'a>>(what: &str, json: &'a str) -> Result<T, Failure> {
+    protocols::read(TITLE, what, json)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::dsh::Code;
 
     fn notice(method: &str, params: &str) -> Result<Notice, Failure> {
         let line = format!(r#"{{"id":4,"method":"{method}","params":{params},"novel":1}}"#);
-        Frame::parse(&line)?.unwrap().notice()
+        Notice::parse(&read("a frame", &line)?)
     }
 
     #[test]
@@ -385,7 +381,7 @@ mod tests {
     fn a_field_that_we_rely_on_is_named_and_not_quoted() {
         let missing = notice("turn/completed", r#"{"turn":{}}"#).unwrap_err();
         assert_eq!(missing.code, Code::Protocol);
-        assert!(missing.message.contains("missing field `status` at `turn`"));
+        assert!(missing.message.contains("no `turn.status`"));
         let odd = notice("turn/completed", r#"{"turn":"private"}"#).unwrap_err();
         assert!(odd.message.contains("`turn`") && !odd.message.contains("private"));
     }

@@ -11,17 +11,17 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::{
     frames::Reasoning,
     replay::{Ids, Kind, Labels, Replay, Stored},
-    requests::{CallResult, ResultContent},
 };
 use crate::{
-    adapter::Step,
-    seam::{Block, Message, Role, ToolResult},
+    driver::Step,
+    dsh::{Block, Message, Role, ToolResult},
 };
 
 /// The API has no flag for a failed call, and Codex drops its own.
 const FAILED: &str = "[The tool call failed.]\n";
 
 #[derive(Debug, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum InputItem<'a> {
     Message {
@@ -46,6 +46,7 @@ pub enum InputItem<'a> {
 }
 
 #[derive(Debug, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Content<'a> {
     InputText { text: Cow<'a, str> },
@@ -54,10 +55,32 @@ pub enum Content<'a> {
 }
 
 #[derive(Debug, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(untagged)]
 pub enum Output<'a> {
     Text(String),
     Parts(Vec<Content<'a>>),
+}
+
+/// The answer to an `item/tool/call`.
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct CallResult {
+    pub content_items: Vec<ResultContent>,
+    pub success: bool,
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(
+    tag = "type",
+    rename_all = "camelCase",
+    rename_all_fields = "camelCase"
+)]
+pub enum ResultContent {
+    InputText { text: String },
+    InputImage { image_url: String },
 }
 
 /// All the messages. `ids` gains the stored ids that are used.

@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, ffi::OsStr};
 
 use serde::Serialize;
 
-use super::{catalog::NO_LIMIT, requests::Config};
+use super::{catalog::NO_LIMIT, users_config::Config};
 use crate::process::Variables;
 
 pub const API_KEY: &str = "CODEX_API_KEY";

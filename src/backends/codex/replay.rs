@@ -31,6 +31,7 @@ pub enum Stored {
 
 /// An item's fields other than its content, which DSH keeps.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Labels {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,

@@ -1,70 +1,19 @@
 //! What we ask of the app-server, and its replies, as types.
 
-use std::{borrow::Cow, collections::BTreeMap, path::PathBuf};
+use std::{borrow::Cow, path::PathBuf};
 
-use serde::{
-    Deserialize, Serialize,
-    de::{DeserializeOwned, IgnoredAny},
+use serde::{Deserialize, Serialize};
+
+use super::{
+    items::InputItem,
+    settings::Overrides,
+    tools::DynamicTool,
+    users_config::{AuthStatus, Config, ListedModel},
 };
-use serde_json::Value;
-
-use super::{items::InputItem, settings::Overrides, tools::DynamicTool};
-
-pub trait Request: Serialize {
-    const METHOD: &'static str;
-    type Reply: DeserializeOwned;
-}
+use crate::{json::Ignored, protocols::json_rpc::Request};
 
 #[derive(Serialize)]
-pub struct RequestFrame<'a, R> {
-    pub id: u64,
-    pub method: &'static str,
-    pub params: &'a R,
-}
-
-#[derive(Serialize)]
-pub struct NotificationFrame {
-    pub method: &'static str,
-}
-
-#[derive(Serialize)]
-pub struct ResultFrame<'a> {
-    pub id: Value,
-    pub result: &'a CallResult,
-}
-
-#[derive(Debug, Serialize)]
-pub struct ErrorFrame {
-    pub id: Value,
-    pub error: RpcError,
-}
-
-#[derive(Debug, Serialize)]
-pub struct RpcError {
-    pub code: i32,
-    pub message: &'static str,
-}
-
-/// The answer to an `item/tool/call`.
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct CallResult {
-    pub content_items: Vec<ResultContent>,
-    pub success: bool,
-}
-
-#[derive(Serialize)]
-#[serde(
-    tag = "type",
-    rename_all = "camelCase",
-    rename_all_fields = "camelCase"
-)]
-pub enum ResultContent {
-    InputText { text: String },
-    InputImage { image_url: String },
-}
-
-#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Initialize {
     pub client_info: ClientInfo,
@@ -72,12 +21,14 @@ pub struct Initialize {
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct ClientInfo {
     pub name: &'static str,
     pub version: &'static str,
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Capabilities {
     pub experimental_api: bool,
@@ -86,11 +37,18 @@ pub struct Capabilities {
 }
 
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Greeting {
     /// It reads `<client name>/<Codex's version> (<system>) …`.
     #[serde(default)]
-    pub user_agent: String,
+    user_agent: String,
+}
+
+impl Greeting {
+    pub fn version(&self) -> &str {
+        self.user_agent.split(['/', ' ']).nth(1).unwrap_or_default()
+    }
 }
 
 impl Request for Initialize {
@@ -99,33 +57,15 @@ impl Request for Initialize {
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct ReadConfig<'a> {
     pub cwd: Cow<'a, str>,
 }
 
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct ConfigReply {
     pub config: Config,
-}
-
-/// The keys of the user's config that we read. The others can hold secrets, and are skipped.
-#[derive(Debug, Default, Deserialize)]
-pub struct Config {
-    pub model: Option<String>,
-    pub model_context_window: Option<u64>,
-    pub model_reasoning_effort: Option<String>,
-    pub model_reasoning_summary: Option<String>,
-    pub model_provider: Option<String>,
-    pub model_providers: Option<BTreeMap<String, ConfiguredProvider>>,
-    pub openai_base_url: Option<String>,
-    pub mcp_servers: Option<BTreeMap<String, IgnoredAny>>,
-}
-
-#[derive(Debug, Deserialize)]
-pub struct ConfiguredProvider {
-    /// Empty in the table of a built-in provider, which holds only a few options.
-    #[serde(default)]
-    pub name: String,
 }
 
 impl Request for ReadConfig<'_> {
@@ -135,17 +75,11 @@ impl Request for ReadConfig<'_> {
 
 /// Unlike `account/read`, this needs no network.
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct GetAuthStatus {
     pub include_token: bool,
     pub refresh_token: bool,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct AuthStatus {
-    pub auth_method: Option<String>,
-    pub requires_openai_auth: Option<bool>,
 }
 
 impl Request for GetAuthStatus {
@@ -154,23 +88,17 @@ impl Request for GetAuthStatus {
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct ListModels {
     pub cursor: Option<String>,
 }
 
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct ModelPage {
     pub data: Vec<ListedModel>,
     pub next_cursor: Option<String>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct ListedModel {
-    pub model: String,
-    #[serde(default)]
-    pub is_default: bool,
 }
 
 impl Request for ListModels {
@@ -179,12 +107,14 @@ impl Request for ListModels {
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct StartThread<'a> {
     pub model: Option<&'a str>,
     pub base_instructions: &'a str,
     pub dynamic_tools: Vec<DynamicTool<'a>>,
     cwd: Cow<'a, str>,
+    #[cfg_attr(test, schemars(with = "serde_json::Value"))]
     config: Overrides,
     ephemeral: bool,
     environments: [(); 0],
@@ -213,6 +143,7 @@ impl<'a> StartThread<'a> {
 }
 
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct ThreadStarted {
     pub thread: ThreadInfo,
@@ -223,6 +154,7 @@ pub struct ThreadStarted {
 }
 
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct ThreadInfo {
     pub id: String,
 }
@@ -234,6 +166,7 @@ impl Request for StartThread<'_> {
 
 /// A request about one thread.
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct OnThread<'a, R> {
     pub thread_id: &'a str,
@@ -247,16 +180,18 @@ impl<R: Request> Request for OnThread<'_, R> {
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct InjectItems<'a> {
     pub items: &'a [InputItem<'a>],
 }
 
 impl Request for InjectItems<'_> {
     const METHOD: &'static str = "thread/inject_items";
-    type Reply = IgnoredAny;
+    type Reply = Ignored;
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct StartTurn<'a> {
     pub input: [(); 0],
     pub effort: Option<&'a str>,
@@ -264,10 +199,11 @@ pub struct StartTurn<'a> {
 
 impl Request for StartTurn<'_> {
     const METHOD: &'static str = "turn/start";
-    type Reply = IgnoredAny;
+    type Reply = Ignored;
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Interrupt {
     /// An empty id stops whichever turn is running, also one whose start has not been confirmed yet.
@@ -276,13 +212,14 @@ pub struct Interrupt {
 
 impl Request for Interrupt {
     const METHOD: &'static str = "turn/interrupt";
-    type Reply = IgnoredAny;
+    type Reply = Ignored;
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Unsubscribe {}
 
 impl Request for Unsubscribe {
     const METHOD: &'static str = "thread/unsubscribe";
-    type Reply = IgnoredAny;
+    type Reply = Ignored;
 }

@@ -11,8 +11,8 @@ use super::{
     replay::{Ids, Kind, Labels, Replay, Stored},
 };
 use crate::{
-    adapter::Step,
-    seam::{Code, Event, Failure, MAX_ANSWER_BYTES, Usage},
+    driver::Step,
+    dsh::{Code, Event, Failure, MAX_ANSWER_BYTES, Usage},
 };
 
 /// As many as an answer can have calls.

@@ -9,26 +9,27 @@ use async_trait::async_trait;
 use serde_json::Value;
 
 use super::{
-    Cli, failure,
+    connection::Connection,
+    failure,
     frames::{Notice, TurnError, TurnStatus},
     items::{self, InputItem},
     replay::Ids,
     requests::{InjectItems, StartTurn},
     response::{Progress, Response},
-    server::Thread,
 };
 use crate::{
-    adapter::{Ending, Session, Step},
-    seam::{Code, Event, Failure, Message, tool_results},
-    session::Reason,
+    driver::{Ending, Launcher, Refusal, Session, Step},
+    dsh::{Code, Event, Failure, Message, tool_results},
+    hub::Seat,
+    protocols::json_rpc::{self, Pending, Request},
 };
 
 /// A turn ends right after its last response. One that does not is asking the model again.
 const TURN_END_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct CodexSession {
-    cli: Arc<Cli>,
-    thread: Thread,
+    launcher: Arc<Launcher>,
+    seat: Seat<Connection>,
     ids: Ids,
     /// Codex's ids of the last answer's calls. The turn stays open while there are any.
     calls: Vec<String>,
@@ -38,12 +39,16 @@ pub struct CodexSession {
 
 impl CodexSession {
     /// Gives a new thread the whole history and asks the model.
-    pub async fn start(cli: Arc<Cli>, thread: Thread, step: &Step) -> Result<Self, Failure> {
+    pub async fn start(
+        launcher: Arc<Launcher>,
+        seat: Seat<Connection>,
+        step: &Step,
+    ) -> Result<Self, Failure> {
         let mut ids = Ids::default();
         let history = items::history(step, &mut ids);
         let session = Self {
-            cli,
-            thread,
+            launcher,
+            seat,
             ids,
             calls: Vec::new(),
             parked: HashMap::new(),
@@ -52,18 +57,22 @@ impl CodexSession {
         Ok(session)
     }
 
+    fn request<R: Request<Reply: 'static>>(&self, request: &R) -> Pending<R::Reply> {
+        self.seat.protocol().request_on(&self.seat.id, request)
+    }
+
     async fn start_turn(&self, step: &Step, items: &[InputItem<'_>]) -> Result<(), Failure> {
-        let injected = self.thread.send(&InjectItems { items });
+        let injected = self.request(&InjectItems { items });
         // Left to itself, Codex would use the user's effort even if the model lacks it or it is a mode of its agent.
-        let effort = step.effort().or(step.model.default_effort.as_deref());
-        let started = self.thread.send(&StartTurn { input: [], effort });
-        injected.reply().await?;
-        started.reply().await?;
+        let effort = step.effort_in_force();
+        let started = self.request(&StartTurn { input: [], effort });
+        self.seat.server.wait(injected).await?;
+        self.seat.server.wait(started).await?;
         Ok(())
     }
 
     async fn next(&mut self) -> Result<Notice, Failure> {
-        let notice = self.thread.next().await?;
+        let notice = self.seat.next().await?;
         if let Notice::ToolCall { request, call_id } = &notice {
             self.parked.insert(call_id.clone(), request.clone());
         }
@@ -71,23 +80,23 @@ impl CodexSession {
     }
 
     /// Gives the open turn its results and the user's words.
-    async fn feed(&mut self, step: &Step, tail: &[Arc<Message>]) -> Result<(), Reason> {
+    async fn feed(&mut self, step: &Step, tail: &[Arc<Message>]) -> Result<(), Refusal> {
         while !self.calls.iter().all(|id| self.parked.contains_key(id)) {
-            let notice = self.next().await.map_err(|_| Reason::Lost)?;
+            let notice = self.next().await?;
             if let Notice::Item(_) | Notice::Error(_) | Notice::TurnCompleted(_) = notice {
-                return Err(Reason::Inexact);
+                return Err(Refusal::Inexact("the turn went on without a result"));
             }
         }
         let items = &items::tail(step, tail.len());
         if !items.is_empty() {
             // Codex puts them after the results, provided that it has them by then.
-            let injected = self.thread.send(&InjectItems { items });
-            injected.reply().await.map_err(|_| Reason::Lost)?;
+            let injected = self.request(&InjectItems { items });
+            self.seat.server.wait(injected).await?;
         }
         for (id, result) in self.calls.iter().zip(tool_results(tail)) {
             let request = self.parked.remove(id).unwrap_or_default();
-            let sent = self.thread.reply(request, &items::call_result(result));
-            sent.map_err(|_| Reason::Lost)?;
+            let response = json_rpc::Response::result(request, items::call_result(result));
+            self.seat.protocol().peer.respond(&response)?;
         }
         Ok(())
     }
@@ -111,9 +120,9 @@ impl CodexSession {
     /// Dropping the session then interrupts the retry, if there is one.
     fn fail(&self, error: &TurnError, will_retry: bool) -> Failure {
         let report = failure::report(error, will_retry);
-        let failure = self.cli.launcher.failure(report);
+        let failure = self.launcher.failure(report);
         if failure.code == Code::MissingCredential {
-            self.thread.server.retire();
+            self.seat.server.retire();
         }
         failure
     }
@@ -125,7 +134,7 @@ impl CodexSession {
         let failure = self.fail(error, false);
         let is_connection = is_handshake || matches!(failure.code, Code::Transport | Code::Timeout);
         if is_connection {
-            self.thread.server.avoid_websocket();
+            self.seat.protocol().avoid_websocket();
         }
         if is_connection && !response.has_begun {
             return Ok(());
@@ -137,9 +146,6 @@ impl CodexSession {
 #[async_trait]
 impl Session for CodexSession {
     async fn answer(&mut self, step: &Step) -> Result<Ending, Failure> {
-        if self.thread.server.is_usable() {
-            self.cli.shared.linger(&self.thread.server);
-        }
         let mut response = Response::new(step, !self.calls.is_empty());
         let ending = loop {
             let notice = self.next().await?;
@@ -165,15 +171,12 @@ impl Session for CodexSession {
         Ok(ending)
     }
 
-    async fn resume(&mut self, step: &Step, tail: &[Arc<Message>]) -> Result<(), Reason> {
-        if !self.thread.server.is_alive() {
-            return Err(Reason::Lost);
-        }
+    async fn resume(&mut self, step: &Step, tail: &[Arc<Message>]) -> Result<(), Refusal> {
+        self.seat.health()?;
         if !self.calls.is_empty() {
             return self.feed(step, tail).await;
         }
         let words = items::tail(step, tail.len());
-        let started = self.start_turn(step, &words).await;
-        started.map_err(|_| Reason::Lost)
+        Ok(self.start_turn(step, &words).await?)
     }
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::{
     catalog::NO_LIMIT,
     provider::{API_KEY, Provider, Table},
-    requests::{AuthStatus, Config},
+    users_config::{AuthStatus, Config},
 };
 
 #[derive(Debug)]

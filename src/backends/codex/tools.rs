@@ -7,7 +7,7 @@ use std::{borrow::Cow, collections::BTreeSet};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use crate::adapter::Step;
+use crate::driver::Step;
 
 /// Codex keeps a schema that has one of these. Of any other it keeps nothing, not even the description.
 const SHAPES: [&str; 9] = [
@@ -23,8 +23,11 @@ const SHAPES: [&str; 9] = [
 ];
 
 #[derive(Serialize)]
-#[serde(tag = "type", rename = "function", rename_all = "camelCase")]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
 pub struct DynamicTool<'a> {
+    #[serde(rename = "type")]
+    kind: &'static str,
     name: Cow<'a, str>,
     description: &'a str,
     input_schema: Value,
@@ -35,6 +38,7 @@ pub fn offer(step: &Step) -> Vec<DynamicTool<'_>> {
         let mut input_schema = tool.schema();
         spell_out(&mut input_schema);
         DynamicTool {
+            kind: "function",
             name: step.alias(&tool.name),
             description: &tool.description,
             input_schema,

@@ -1,11 +1,11 @@
 //! An event of either version, read only as far as its session. The rest is read by that session, so that a fault in
 //! it fails no other.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::Major;
-use crate::seam::{Code, Report};
+use super::version::{Major, TITLE};
+use crate::{dsh::Failure, protocols::read};
 
 #[derive(Deserialize)]
 pub struct Event {
@@ -36,27 +36,24 @@ struct Part {
 
 impl Event {
     /// The session's id and the event, unless it concerns no session or only echoes an image.
-    pub fn addressed(frame: &[u8], major: Major) -> Option<(String, Self)> {
+    pub fn addressed(frame: &str, major: Major) -> Option<(String, Self)> {
         let event: Self = match major {
-            Major::One => serde_json::from_slice::<Wrapped>(frame).ok()?.payload,
-            Major::Two => serde_json::from_slice(frame).ok()?,
+            Major::One => serde_json::from_str::<Wrapped>(frame).ok()?.payload,
+            Major::Two => serde_json::from_str(frame).ok()?,
         };
-        let address: Address = event.fields().ok()?;
+        let address: Address = serde_json::from_str(event.fields.get()).ok()?;
         let is_echo = address.part.is_some_and(|part| part.kind == "file");
         (!is_echo).then_some((address.session, event))
     }
 
-    pub fn fields<'a, T: Deserialize<'a>>(&'a self) -> Result<T, Report> {
-        // The parser's own message may quote the answer.
-        serde_json::from_str(self.fields.get()).map_err(|_| {
-            let text = format!("Its event {} has an unknown form", self.kind);
-            Report::certain(Code::Protocol, text)
-        })
+    pub fn fields<'a, T: Deserialize<'a>>(&'a self) -> Result<T, Failure> {
+        read(TITLE, &self.kind, self.fields.get())
     }
 }
 
 /// The counts are disjoint. OpenCode derives them by subtraction, so they need not be natural numbers.
-#[derive(Default, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Tokens {
     pub input: f64,
@@ -65,7 +62,8 @@ pub struct Tokens {
     pub cache: CacheTokens,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct CacheTokens {
     pub read: f64,
@@ -74,10 +72,12 @@ pub struct CacheTokens {
 
 /// A model, as events and listings name it.
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct ModelRef {
     #[serde(rename = "providerID")]
     pub provider: String,
     #[serde(alias = "modelID", alias = "model")]
+    #[cfg_attr(test, schemars(extend("aliases" = ["modelID", "model"])))]
     pub id: String,
     pub variant: Option<String>,
 }

@@ -1,9 +1,8 @@
 //! A provider's failure, as either version passes it on.
 
-use super::models::About;
 use crate::{
-    process::Launcher,
-    seam::{Code, Failure, Model, Report},
+    driver::{Launcher, Model, Report},
+    dsh::{Code, Failure},
 };
 
 pub fn cut_short() -> Report {
@@ -27,7 +26,7 @@ pub fn explain(mut report: Report, launcher: &Launcher, model: &Model) -> Failur
         failure.code,
         Code::MissingCredential | Code::Quota | Code::RateLimit | Code::Provider
     );
-    if About::of(model).free && (is_refusal || mentions_limit) && !failure.is_invalid_request {
+    if model.is_free && (is_refusal || mentions_limit) && !failure.is_invalid_request {
         let message = format!(
             "OpenCode refused {}: {}. It restricts its free models to its own client. Add a provider of your own with \
              `{}`, and pick one of its models.",

@@ -12,7 +12,7 @@ use std::{
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use futures_util::{Stream, StreamExt};
+use futures_util::{StreamExt, stream::BoxStream};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::{
     Method, Request, Response, StatusCode,
@@ -28,10 +28,15 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use crate::seam::{Code, Failure, json::repair_surrogates};
+use super::version::TITLE;
+use crate::{
+    dsh::{Code, Failure},
+    json::{Ignored, repair_surrogates},
+    protocols,
+};
 
 /// OpenCode echoes what it is sent, and 20 images of 3.5 MiB are 98 MB of base64.
-pub const MAX_BYTES: usize = 256 << 20;
+const MAX_BYTES: usize = 256 << 20;
 
 /// Version 2 answers 503 while it loads its plugins, and has then done nothing.
 const LOADING: Duration = Duration::from_secs(60);
@@ -52,6 +57,10 @@ struct Error {
 struct ErrorData {
     path: String,
 }
+
+/// A body with no fields.
+#[derive(Serialize)]
+pub struct Empty {}
 
 pub struct Client {
     pub port: u16,
@@ -81,7 +90,7 @@ impl Client {
         path: &str,
         body: impl Serialize,
     ) -> Result<T, Failure> {
-        let bytes = serde_json::to_vec(&body).map_err(unreadable)?;
+        let bytes = serde_json::to_vec(&body).map_err(unwritable)?;
         drop(body);
         parse(
             path,
@@ -91,9 +100,7 @@ impl Client {
 
     /// A POST whose answer does not matter.
     pub async fn tell(&self, path: &str, body: impl Serialize) -> Result<(), Failure> {
-        self.post::<serde::de::IgnoredAny>(path, body)
-            .await
-            .map(drop)
+        self.post::<Ignored>(path, body).await.map(drop)
     }
 
     pub async fn delete(&self, path: &str) -> Result<(), Failure> {
@@ -106,7 +113,7 @@ impl Client {
     pub async fn events(
         &self,
         path: &str,
-    ) -> Result<impl Stream<Item = Result<Vec<u8>, Failure>> + Send + Unpin + use<>, Failure> {
+    ) -> Result<BoxStream<'static, Result<String, Failure>>, Failure> {
         let body = self
             .send(Method::GET, path, Bytes::new())
             .await?
@@ -119,12 +126,13 @@ impl Client {
             fits.then_some(chunk)
                 .ok_or_else(|| io::Error::other("an event passed the limit of 256 MiB"))
         });
-        Ok(SseByteStream::new(bounded).map(move |event| {
+        let events = SseByteStream::new(bounded).map(move |event| {
             unfinished.store(0, Relaxed);
             let mut json = event.map_err(lost)?.data.unwrap_or_default().into_bytes();
             repair_surrogates(&mut json);
-            Ok(json)
-        }))
+            String::from_utf8(json).map_err(lost)
+        });
+        Ok(events.boxed())
     }
 
     async fn send(
@@ -160,7 +168,7 @@ impl Client {
             .header(header::AUTHORIZATION, &self.authorization)
             .header(header::CONTENT_TYPE, "application/json")
             .body(Full::new(body))
-            .map_err(unreadable)?;
+            .map_err(unwritable)?;
         let socket = TcpStream::connect((Ipv4Addr::LOCALHOST, self.port))
             .await
             .map_err(lost)?;
@@ -206,23 +214,22 @@ fn parse<T: DeserializeOwned>(path: &str, mut json: Vec<u8>) -> Result<T, Failur
         json.extend(b"null");
     }
     repair_surrogates(&mut json);
-    // The parser's own message may quote a key.
-    serde_json::from_slice(&json)
-        .map_err(|_| unreadable(format!("that to {path} has an unknown form")))
+    let what = format!("a reply to {path}");
+    protocols::read(TITLE, &what, &String::from_utf8_lossy(&json))
 }
 
 pub fn lost(why: impl Display) -> Failure {
-    let message = format!(
-        "The connection to OpenCode was lost: {why}. Try again; if it recurs, run `dsh-llmd doctor`."
-    );
-    Failure::new(Code::Transport, message)
+    let cause = format!("The connection to OpenCode was lost: {why}");
+    Failure::caused(
+        Code::Transport,
+        cause,
+        "Try again; if it recurs, run `dsh-llmd doctor`.",
+    )
 }
 
-fn unreadable(why: impl Display) -> Failure {
-    Failure::new(
-        Code::Protocol,
-        format!("OpenCode's answer cannot be read: {why}. Run `dsh-llmd doctor`."),
-    )
+fn unwritable(why: impl Display) -> Failure {
+    let cause = format!("A request to OpenCode cannot be written: {why}");
+    Failure::caused(Code::Protocol, cause, "Run `dsh-llmd doctor`.")
 }
 
 #[cfg(test)]

@@ -2,86 +2,60 @@
 
 use std::collections::BTreeSet;
 
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde::Deserialize;
+use serde_json::{Map, Value};
 
-use super::{Major, ROUTE, event::ModelRef, server::Server, v1, v2};
+use super::event::ModelRef;
 use crate::{
-    adapter::Step,
+    driver::{Model, ModelTakes, Step},
     fit::Api,
-    seam::{Failure, Model, json::Float},
+    json::Float,
 };
 
+pub const ROUTE: &str = "opencode-local";
 /// The provider of the models that OpenCode's makers host.
 pub const HOSTED: &str = "opencode";
 const FREE_NOTE: &str =
     "OpenCode restricts its free models to its own client, so this one may refuse to answer here.";
 
-/// What the catalog keeps for the driver, as `Model::extra`.
-#[derive(Default, Deserialize, Serialize)]
-#[serde(default)]
-pub struct About {
-    pub provider: String,
-    pub id: String,
-    pub free: bool,
-    /// The most tokens of one answer.
-    pub output: Option<u64>,
-    /// Whether it can be offered real tools.
-    pub tools: bool,
-    /// Whether there is no way to pass an output limit or a temperature on.
-    pub ignores_options: bool,
-    /// The code that OpenCode 2 speaks to the provider with.
-    package: String,
-    /// The model's id at the provider.
-    upstream: String,
-    temperature: Option<bool>,
-    /// Whether its settings switch reasoning on without a variant.
-    thinks: bool,
-}
-
-impl About {
-    pub fn of(model: &Model) -> Self {
-        Self::deserialize(&model.extra).unwrap_or_default()
-    }
-
-    pub fn api(&self) -> Api {
-        let package = |word| self.package.contains(word);
-        let named = |word| self.upstream.contains(word);
-        if package("anthropic") || package("messages") {
-            Api::Anthropic
-        } else if package("responses")
-            || self.package.ends_with("/openai")
-            || self.package.ends_with("/azure")
-        {
-            Api::Responses
-        } else if named("kimi") || package("moonshot") {
-            Api::Kimi
-        } else if package("google") && !package("chat") && !package("mistral") {
-            Api::Gemini
-        } else if (package("openai") || package("chat") || package("deepseek")) && !named("claude")
-        {
-            Api::Chat
-        } else {
-            Api::Unknown
-        }
-    }
-
-    /// OpenCode 2 cuts call ids down to nine letters and digits for these.
-    pub fn is_mistral(&self) -> bool {
-        let families = ["mistral", "devstral", "codestral", "pixtral", "mixtral"];
-        families.iter().any(|family| self.upstream.contains(family))
-    }
-
-    /// OpenCode 2 passes a temperature on to any model, and most refuse one while they reason.
-    pub fn takes_temperature(&self, variant: Option<&str>) -> bool {
-        let thinks = variant.map_or(self.thinks, is_on);
-        !thinks && self.temperature.unwrap_or(self.api() != Api::Responses)
+/// `package` is the code that OpenCode 2 speaks to the provider with, and `upstream` the model's id there.
+fn api(package: &str, upstream: &str) -> Api {
+    let has = |word| package.contains(word);
+    let is_named = |word| upstream.contains(word);
+    let mistrals = ["mistral", "devstral", "codestral", "pixtral", "mixtral"];
+    // OpenCode 2 cuts their call ids down to nine letters and digits, whoever serves them.
+    if mistrals.into_iter().any(is_named) {
+        Api::Mistral
+    } else if has("anthropic") || has("messages") {
+        Api::Anthropic
+    } else if has("responses") || package.ends_with("/openai") || package.ends_with("/azure") {
+        Api::Responses
+    } else if is_named("kimi") || has("moonshot") {
+        Api::Kimi
+    } else if has("google") && !has("chat") && !has("mistral") {
+        Api::Gemini
+    } else if (has("openai") || has("chat") || has("deepseek")) && !is_named("claude") {
+        Api::Chat
+    } else {
+        Api::Unknown
     }
 }
 
-/// The request's effort, or else the one that the user's config gives the model.
-pub fn variant(step: &Step) -> Option<&str> {
-    step.effort().or(step.model.default_effort.as_deref())
+/// The step's model as OpenCode names it.
+pub fn reference(step: &Step) -> ModelRef {
+    let provider = step.model.provider.clone().unwrap_or_default();
+    let id = step.model.id.strip_prefix(&format!("{provider}/"));
+    ModelRef {
+        id: id.unwrap_or_default().into(),
+        provider,
+        variant: step.effort_in_force().map(String::from),
+    }
+}
+
+/// Most models refuse a temperature while they reason.
+pub fn reasons(step: &Step) -> bool {
+    step.effort_in_force()
+        .map_or(step.model.always_reasons, is_on)
 }
 
 fn is_on(level: &str) -> bool {
@@ -90,6 +64,7 @@ fn is_on(level: &str) -> bool {
 
 /// A model in either version's list.
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Entry {
     id: String,
     #[serde(rename = "providerID")]
@@ -111,6 +86,7 @@ pub struct Entry {
 
 /// Version 1 has objects where version 2 has arrays.
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(untagged)]
 enum Either<One, Two> {
     Two(Vec<Two>),
@@ -118,24 +94,29 @@ enum Either<One, Two> {
 }
 
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 struct Capabilities {
     #[serde(alias = "toolcall")]
+    #[cfg_attr(test, schemars(extend("aliases" = ["toolcall"])))]
     tools: Option<bool>,
     temperature: Option<bool>,
     input: Either<Inputs, String>,
 }
 
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 struct Inputs {
     image: bool,
 }
 
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 struct Variant {
     id: String,
 }
 
 #[derive(Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 struct Price {
     input: Float,
@@ -144,6 +125,7 @@ struct Price {
 
 /// What is not declared is 0.
 #[derive(Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 struct Limits {
     context: f64,
@@ -153,6 +135,7 @@ struct Limits {
 
 /// The settings that switch reasoning on. Their values are the user's, so they may have any form.
 #[derive(Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 struct Reasoning {
     thinking: Value,
@@ -176,21 +159,17 @@ impl Reasoning {
     }
 }
 
-pub async fn fetch(server: &Server) -> Result<Vec<Model>, Failure> {
-    let (entries, default) = match server.major {
-        Major::One => (v1::models(server).await?, v1::default_model(server).await),
-        Major::Two => (v2::models(server).await?, v2::default_model(server).await),
-    };
-    let mut models: Vec<_> = entries
+/// `takes_steps` is whether the server takes a whole history and real tools for each step.
+pub fn list(entries: Vec<Entry>, default: Option<ModelRef>, takes_steps: bool) -> Vec<Model> {
+    let models = entries
         .into_iter()
-        .filter_map(|entry| entry.into_model(server.takes_steps()))
-        .collect();
-    models.sort_by_cached_key(|model| About::of(model).free);
-    // Without any model, OpenCode has no default either.
-    if let Ok(default) = default {
+        .filter_map(|entry| entry.into_model(takes_steps));
+    let mut models: Vec<_> = models.collect();
+    models.sort_by_key(|model| model.is_free);
+    if let Some(default) = default {
         mark_default(&mut models, default);
     }
-    Ok(models)
+    models
 }
 
 fn mark_default(models: &mut [Model], default: ModelRef) {
@@ -198,15 +177,14 @@ fn mark_default(models: &mut [Model], default: ModelRef) {
     let Some(model) = models.iter_mut().find(|model| model.id == id) else {
         return;
     };
-    model.is_default = !About::of(model).free;
+    model.is_default = !model.is_free;
     model.default_effort = default
         .variant
         .filter(|variant| model.efforts.contains(variant));
 }
 
 impl Entry {
-    /// `in_steps` is whether the server takes a whole history and real tools for each step.
-    fn into_model(self, in_steps: bool) -> Option<Model> {
+    fn into_model(self, takes_steps: bool) -> Option<Model> {
         if self.enabled == Some(false) || self.kind.is_some_and(|kind| kind != "chat") {
             return None;
         }
@@ -226,31 +204,31 @@ impl Entry {
         };
         let declared = |tokens: f64| (tokens >= 1.0).then_some(tokens as u64);
         let name = self.name.filter(|name| !name.is_empty());
-        let about = About {
-            free: self.provider == HOSTED && price.input.0 == 0.0 && price.output.0 == 0.0,
-            output: declared(self.limit.output),
-            tools: in_steps && self.capabilities.tools != Some(false),
-            ignores_options: !in_steps,
-            package: self.package.unwrap_or_default(),
-            upstream: self.upstream.as_ref().unwrap_or(&self.id).to_lowercase(),
-            temperature: self.capabilities.temperature,
-            thinks: self.settings.iter().chain(&self.body).any(Reasoning::is_on),
-            provider: self.provider,
-            id: self.id,
-        };
+        let is_free = self.provider == HOSTED && price.input.0 == 0.0 && price.output.0 == 0.0;
+        let upstream = self.upstream.as_ref().unwrap_or(&self.id).to_lowercase();
+        let api = api(&self.package.unwrap_or_default(), &upstream);
+        let has_tools = takes_steps && self.capabilities.tools != Some(false);
+        let has_temperature = self
+            .capabilities
+            .temperature
+            .unwrap_or(api != Api::Responses);
         Some(Model {
             route: ROUTE.into(),
-            id: format!("{}/{}", about.provider, about.id),
-            name: format!(
-                "{} ({})",
-                name.as_ref().unwrap_or(&about.id),
-                about.provider
-            ),
-            description: about.free.then(|| FREE_NOTE.into()),
+            id: format!("{}/{}", self.provider, self.id),
+            name: format!("{} ({})", name.unwrap_or(self.id), self.provider),
+            description: is_free.then(|| FREE_NOTE.into()),
             context_window: declared(self.limit.input).or(declared(self.limit.context)),
+            max_output_tokens: declared(self.limit.output),
             images,
             efforts,
-            extra: json!(about),
+            always_reasons: self.settings.iter().chain(&self.body).any(Reasoning::is_on),
+            is_free,
+            provider: Some(self.provider),
+            takes: ModelTakes {
+                api: Some(if has_tools { api } else { Api::Text }),
+                temperature: Some(takes_steps && has_temperature),
+                max_tokens: Some(takes_steps),
+            },
             ..Model::default()
         })
     }
@@ -258,8 +236,8 @@ impl Entry {
 
 /// Whose credentials would be billed.
 pub fn providers(models: &[Model]) -> Option<String> {
-    let paid = models.iter().map(About::of).filter(|about| !about.free);
-    let names: BTreeSet<_> = paid.map(|about| about.provider).collect();
+    let paid = models.iter().filter(|model| !model.is_free);
+    let names: BTreeSet<_> = paid.filter_map(|model| model.provider.as_deref()).collect();
     let names = Vec::from_iter(names).join(", ");
     (!names.is_empty()).then(|| format!("OpenCode's providers ({names})"))
 }
@@ -270,7 +248,7 @@ mod tests {
 
     #[test]
     fn the_package_and_the_model_tell_the_api() {
-        for (package, upstream, api) in [
+        for (package, upstream, expected) in [
             ("anthropic", "claude-sonnet-5", Api::Anthropic),
             ("anthropic-compatible", "kimi-k2", Api::Anthropic),
             ("google-vertex/messages", "claude-sonnet-5", Api::Anthropic),
@@ -282,14 +260,11 @@ mod tests {
             ("openrouter", "moonshotai/kimi-k2", Api::Kimi),
             ("google", "gemini-3-pro", Api::Gemini),
             ("openai-compatible", "claude-sonnet-5", Api::Unknown),
+            ("openai-compatible", "devstral-2", Api::Mistral),
             ("amazon-bedrock", "nova", Api::Unknown),
         ] {
-            let about = About {
-                package: format!("@opencode/ai/providers/{package}"),
-                upstream: upstream.into(),
-                ..About::default()
-            };
-            assert_eq!(about.api(), api, "{package} {upstream}");
+            let package = format!("@opencode/ai/providers/{package}");
+            assert_eq!(api(&package, upstream), expected, "{package} {upstream}");
         }
     }
 }

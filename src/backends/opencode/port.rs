@@ -10,7 +10,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio::{net::TcpListener, time::sleep};
 
-use crate::seam::{Code, Failure};
+use crate::dsh::{Code, Failure};
 
 /// A port comes free a moment after its server was told to end.
 const ATTEMPTS: u32 = 60;
@@ -32,10 +32,7 @@ impl Port {
                 break;
             }
             sleep(PAUSE).await;
-            bound = Self::bind(configured).await;
-        }
-        if bound.is_err() && is_held(configured) {
-            bound = Self::bind(0).await;
+            bound = Self::bind(if is_held(configured) { 0 } else { configured }).await;
         }
         bound.map_err(|error| {
             let message = format!(

@@ -1,23 +1,35 @@
 //! How each major version is launched so that it only thinks.
 
-use std::{ffi::OsStr, fmt::Display, path::Path, time::Duration};
-
-use serde_json::{Value, json};
-use tempfile::TempDir;
-
-use super::{AGENT, Major, mirror, port::Port, v1, v2};
-use crate::{
-    process::{Launch, Launcher, private},
-    seam::{Code, Failure, json},
+use std::{
+    ffi::OsStr,
+    fmt::Display,
+    path::{Path, PathBuf},
+    time::Duration,
 };
 
+use serde_json::{Map, Value, json};
+use tempfile::TempDir;
+
+use super::{mirror, port::Port, version::Major};
+use crate::{
+    driver::Files,
+    dsh::{Code, Failure},
+    json,
+    process::{Launch, Temporary, private},
+};
+
+/// The name of our agent, and the title of our sessions. A session with a title costs no request for one.
+pub const AGENT: &str = "dsh-llmd";
+/// The ids of `guard.js` and `plugin.js`.
+pub const GUARD_PLUGIN: &str = "dsh-llmd-guard";
+pub const STEP_PLUGIN: &str = "dsh-llmd";
 const CONFIG: &str = "OPENCODE_CONFIG_CONTENT";
 /// An agent without a prompt gets the vendor's, which describes tools that are not there.
 const AGENT_PROMPT: &str = "You are a helpful assistant.";
 const PLUGIN_DIR: &str = "dsh-llmd-plugins";
 const PLUGINS: [(&str, &[u8]); 2] = [
-    (v2::GUARD_PLUGIN, include_bytes!("guard.js")),
-    (v2::STEP_PLUGIN, include_bytes!("plugin.js")),
+    (GUARD_PLUGIN, include_bytes!("guard.js")),
+    (STEP_PLUGIN, include_bytes!("plugin.js")),
 ];
 /// Version 2's own plugins that are switched off.
 const BUILT_IN: [&str; 6] = [
@@ -35,25 +47,45 @@ const BUILT_IN: [&str; 6] = [
 pub struct Recipe {
     pub launch: Launch,
     pub major: Major,
-    _port: Port,
     pub password: String,
     /// For this server alone: another may be running, and both versions read their files again.
-    pub folder: TempDir,
+    pub folder: PathBuf,
+    _folder: Temporary<TempDir>,
+    _port: Port,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Database {
+    Users,
+    /// Version 2 then loses the logins that it has stored, since they are in the same database as its sessions.
+    InMemory,
+}
+
+/// The CLI with no arguments yet.
+pub fn bare_launch(files: &Files) -> Result<Launch, Failure> {
+    // It unpacks libraries there and leaves them.
+    let unpacked = files.scratch().dir("opencode-tmp")?;
+    Ok(files.launch()?.env("TMPDIR", unpacked))
 }
 
 impl Recipe {
-    pub fn new(launcher: &Launcher, major: Major, port: Port) -> Result<Self, Failure> {
-        let scratch = &launcher.scratch;
-        let folder = TempDir::new_in(scratch.dir("opencode-servers")?).map_err(unprepared)?;
+    pub fn new(
+        files: &Files,
+        major: Major,
+        database: Database,
+        port: Port,
+    ) -> Result<Self, Failure> {
+        let folder =
+            TempDir::new_in(files.scratch().dir("opencode-servers")?).map_err(unprepared)?;
         let password = uuid::Uuid::new_v4().simple().to_string();
-        let launch = launcher
-            .launch()?
-            .args(&launcher.preset.args)
+        let mut launch = bare_launch(files)?
+            .args(&files.preset.args)
             .args(["--port", &port.number().to_string()])
             .env("OPENCODE_SERVER_PASSWORD", &password)
-            .env("OPENCODE_PASSWORD", &password)
-            // It unpacks libraries there and leaves them.
-            .env("TMPDIR", scratch.dir("opencode-tmp")?);
+            .env("OPENCODE_PASSWORD", &password);
+        if database == Database::InMemory {
+            launch = launch.env("OPENCODE_DB", ":memory:");
+        }
         let launch = match major {
             Major::One => version_1(launch, folder.path())?,
             Major::Two => version_2(launch, folder.path())?,
@@ -61,26 +93,26 @@ impl Recipe {
         Ok(Self {
             launch,
             major,
-            _port: port,
             password,
-            folder,
+            folder: folder.path().into(),
+            _folder: folder.into(),
+            _port: port,
         })
     }
+}
 
-    /// Version 2 loses the logins that it has stored, since they are in the same database as its sessions.
-    pub fn without_database(self) -> Self {
-        Self {
-            launch: self.launch.env("OPENCODE_DB", ":memory:"),
-            ..self
-        }
-    }
+/// The `provider` key of version 1's config.
+pub fn timers_off<'a>(providers: impl Iterator<Item = &'a String>) -> Map<String, Value> {
+    let off =
+        json!({ "options": { "timeout": false, "headerTimeout": false, "chunkTimeout": false } });
+    providers.map(|id| (id.clone(), off.clone())).collect()
 }
 
 fn version_1(launch: Launch, folder: &Path) -> Result<Launch, Failure> {
     let mut config = users_config(&launch);
     // These come after the file that `v1::prepare` writes, and would undo it.
     if let Some(providers) = config.get("provider").and_then(Value::as_object) {
-        let off = v1::timers_off(providers.keys());
+        let off = timers_off(providers.keys());
         overlay(&mut config, json!({ "provider": off }));
     }
     if let Some(config) = config.as_object_mut() {
@@ -100,7 +132,6 @@ fn version_1(launch: Launch, folder: &Path) -> Result<Launch, Failure> {
     };
     let launch = launch
         .env("OPENCODE_PURE", "1")
-        .env("OPENCODE_DB", ":memory:")
         .env(CONFIG, config.to_string());
     mirror::prepare(launch, folder).map_err(unprepared)
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::seam::{Block, Message, ToolCall};
+use crate::dsh::{Block, Message, ToolCall};
 
 /// Stored with an answer as its `replayState`.
 #[derive(Default, Deserialize, Serialize)]

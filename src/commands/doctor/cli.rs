@@ -1,4 +1,6 @@
-//! One backend's CLI: where it is, its version and its login.
+//! One account's CLI: where it is, its version and its login.
+
+use std::sync::Arc;
 
 use tokio::time::timeout;
 
@@ -7,37 +9,28 @@ use super::{
     report::{Level, Section, tested, version_in},
 };
 use crate::{
-    adapter::{Backend, Diagnosis, Driver},
-    commands::{exchange, host::QUICK},
-    process::{Launcher, Preset},
-    seam::{Code, Failure},
+    commands::host::QUICK,
+    driver::{Diagnosis, Launcher, Preset},
+    dsh::{Code, Failure},
+    routing::{Account, Driver},
     session::Manager,
 };
 
 /// The findings, and whether the CLI is ready for a request.
-pub async fn examine(manager: &Manager, backend: &Backend, live: bool) -> (Section, bool) {
-    let mut section = Section::new(backend.section, &Preset::parse(backend.preset).title);
-    section.fact(
-        "routes",
-        backend
-            .routes
-            .iter()
-            .map(|route| route.id)
-            .collect::<Vec<_>>(),
-    );
-    let routes = manager.routes();
-    let enabled = routes
-        .backends()
-        .any(|enabled| enabled.section == backend.section);
-    let probed = match routes.driver(backend.routes[0].id) {
-        _ if !enabled => {
+pub async fn examine(manager: &Manager, account: &Account, live: bool) -> (Section, bool) {
+    let backend = account.backend;
+    let mut section = Section::new(account.id.as_str(), &Preset::parse(backend.preset).title);
+    let routes: Vec<_> = account.routes.iter().map(|route| route.id).collect();
+    section.fact("routes", routes);
+    let probed = match account.driver() {
+        _ if !account.is_enabled() => {
             section.add(
                 Level::Note,
                 format!("Switched off by `{}.enabled`", backend.section),
             );
             Ok(false)
         }
-        Ok(driver) if exchange::only_delegates(driver) => {
+        Ok(_) if account.only_links().await => {
             section.add(Level::Note, "Not needed: its models run on the CLIs above");
             Ok(false)
         }
@@ -50,7 +43,7 @@ pub async fn examine(manager: &Manager, backend: &Backend, live: bool) -> (Secti
     });
     section.fact("ready", ready);
     if ready && live {
-        live::examine(manager, backend, &mut section).await;
+        live::examine(manager, account, &mut section).await;
     }
     (section, ready)
 }
@@ -62,8 +55,8 @@ async fn probe(
     section: &mut Section,
 ) -> Result<bool, Failure> {
     // Where the config spells out the models it also names the program, and the driver checks that by itself.
-    let is_cli = adapter.configured_models().is_none();
-    if is_cli && !is_installed(launcher, section)? {
+    let is_cli = adapter.configured_rows().await.is_none();
+    if is_cli && !is_installed(launcher, section).await? {
         return Ok(false);
     }
     let diagnosis = adapter.diagnose().await;
@@ -102,7 +95,7 @@ async fn probe(
             .fix(&launcher.preset.login),
     }
     for key in launcher.withheld_keys() {
-        let name = launcher.section.name;
+        let name = launcher.section.key;
         section.add(
             Level::Note,
             format!(
@@ -122,8 +115,8 @@ async fn probe(
     Ok(credential.is_some())
 }
 
-fn is_installed(launcher: &Launcher, section: &mut Section) -> Result<bool, Failure> {
-    match launcher.locate() {
+async fn is_installed(launcher: &Arc<Launcher>, section: &mut Section) -> Result<bool, Failure> {
+    match launcher.locate().await {
         Ok(program) => {
             section.add(Level::Ok, format!("Found at {}", program.path.display()));
             section.fact("path", program.path);
@@ -131,8 +124,8 @@ fn is_installed(launcher: &Launcher, section: &mut Section) -> Result<bool, Fail
         }
         Err(failure) if failure.code == Code::CliNotFound => {
             let Preset { names, install, .. } = &launcher.preset;
-            let searched: Vec<_> = launcher
-                .search()
+            let search = launcher.with_files(|files| files.search()).await;
+            let searched: Vec<_> = search
                 .folders
                 .iter()
                 .map(|folder| folder.display().to_string())
@@ -150,11 +143,8 @@ fn is_installed(launcher: &Launcher, section: &mut Section) -> Result<bool, Fail
     }
 }
 
-async fn ask_version(launcher: &Launcher) -> Option<String> {
-    version_in(
-        &timeout(QUICK, launcher.launch().ok()?.args(["--version"]).output())
-            .await
-            .ok()?
-            .ok()?,
-    )
+async fn ask_version(launcher: &Arc<Launcher>) -> Option<String> {
+    let launch = launcher.launch().await.ok()?.args(["--version"]);
+    let printed = timeout(QUICK, launch.output()).await.ok()?.ok()?;
+    version_in(&printed)
 }

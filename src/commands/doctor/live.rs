@@ -1,4 +1,4 @@
-//! One tiny tool round on a backend. The report gets how it went, and none of the model's words.
+//! One tiny tool round on an account. The report gets how it went, and none of the model's words.
 
 use std::{sync::Arc, time::Duration};
 
@@ -7,9 +7,9 @@ use tokio::time::{Instant, timeout};
 
 use super::report::{Level, Section};
 use crate::{
-    adapter::Backend,
     commands::{Result, exchange},
-    seam::{Block, Failure, Options, Request, Tool, ToolResult},
+    dsh::{Block, Failure, Options, Request, Tool, ToolResult},
+    routing::Account,
     session::Manager,
 };
 
@@ -18,10 +18,11 @@ const TOOL: &str = "get_code";
 const SYSTEM: &str = "You are checking that tool calls work.";
 const PROMPT: &str = "Call the tool get_code once. Then reply with only the code that it returns.";
 
-pub async fn examine(manager: &Manager, backend: &Backend, section: &mut Section) {
-    let (began, session) = (Instant::now(), format!("doctor-{}", uuid::Uuid::new_v4()));
-    let mut name = backend.routes[0].id.to_owned();
-    let outcome = timeout(LIMIT, round(manager, backend, &session, &mut name)).await;
+pub async fn examine(manager: &Manager, account: &Account, section: &mut Section) {
+    let began = Instant::now();
+    let session = format!("doctor-{}", uuid::Uuid::new_v4());
+    let mut name = account.first_route().to_owned();
+    let outcome = timeout(LIMIT, round(manager, account, &session, &mut name)).await;
     manager.session_ended(&session);
     let outcome = outcome
         .unwrap_or_else(|_| Err(format!("It took over {LIMIT:?}. Check the network.").into()));
@@ -51,26 +52,23 @@ pub async fn examine(manager: &Manager, backend: &Backend, section: &mut Section
 /// Adds the model to `name` as soon as it is known.
 async fn round(
     manager: &Manager,
-    backend: &Backend,
+    account: &Account,
     session: &str,
     name: &mut String,
 ) -> Result<()> {
-    let route = backend.routes[0].id;
+    let route = account.first_route();
     let model = exchange::usual_model(&manager.routes(), route).await?;
     *name += &format!("/{}", model.id);
+    let launcher = &account.driver()?.launcher;
+    let cwd = launcher
+        .with_files(|files| files.scratch().dir("doctor"))
+        .await;
     let options = Options {
         provider: route.into(),
         reasoning_effort: model.efforts.first().cloned(),
         model: model.id,
         session_id: Some(session.into()),
-        cwd: Some(
-            manager
-                .routes()
-                .driver(route)?
-                .launcher
-                .scratch
-                .dir("doctor")?,
-        ),
+        cwd: Some(cwd.map_err(Failure::from)?),
         ..Options::default()
     };
     let schema_json = json!({ "type": "object", "properties": {} }).to_string();

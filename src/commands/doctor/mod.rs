@@ -20,7 +20,7 @@ use super::{
     package::{NAME, VERSION},
     terminal,
 };
-use crate::{backends, logging::LogFiles, session::Manager};
+use crate::{logging::LogFiles, session::Manager};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -106,12 +106,9 @@ async fn examine(args: &Args) -> Vec<Section> {
     });
     let manager = Manager::new(setup.into_routes());
 
-    let clis = join_all(
-        backends::ALL
-            .iter()
-            .map(|backend| cli::examine(&manager, backend, live)),
-    )
-    .await;
+    let routes = manager.routes();
+    let accounts = routes.accounts().iter();
+    let clis = join_all(accounts.map(|account| cli::examine(&manager, account, live))).await;
     if !clis.iter().any(|(_, ready)| *ready) {
         ours.add(
             Level::Problem,

@@ -10,7 +10,6 @@ use crate::{
         Result,
         host::{self, OUR_ROW, Profile, Rows},
     },
-    seam::json::Lenient,
 };
 
 struct OldPlugin {
@@ -105,7 +104,8 @@ pub fn examine(profiles: &[(Profile, Result<Rows>)], show_settings: bool) -> Sec
 impl OldPlugin {
     fn is_its(&self, row: &Value) -> bool {
         row["name"]
-            .text()
+            .as_str()
+            .unwrap_or_default()
             .rsplit('/')
             .next()
             .is_some_and(|package| self.packages.contains(&package))
@@ -119,7 +119,7 @@ impl OldPlugin {
             .flat_map(|backend| backend.routes)
             .map(|route| route.id)
             .collect();
-        let package = row["name"].text();
+        let package = row["name"].as_str().unwrap_or_default();
         let text = format!(
             "{profile}: {package} owns the route {}, so dsh-llmd stands back there",
             routes.join(" and ")

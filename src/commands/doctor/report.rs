@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use crate::{
     commands::terminal::{BOLD, GREEN, RED, YELLOW, printable, say},
-    seam::redact::redact,
+    redact::redact,
 };
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -24,7 +24,7 @@ pub enum Level {
 
 #[derive(Serialize)]
 pub struct Section {
-    id: &'static str,
+    id: String,
     title: String,
     /// For programs. The findings say the same in words.
     #[serde(flatten)]
@@ -48,9 +48,9 @@ impl Finding {
 }
 
 impl Section {
-    pub fn new(id: &'static str, title: &str) -> Self {
+    pub fn new(id: &str, title: &str) -> Self {
         Self {
-            id,
+            id: id.into(),
             title: title.into(),
             facts: Map::new(),
             findings: Vec::new(),

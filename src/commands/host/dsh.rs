@@ -10,7 +10,10 @@ use std::{
 use serde_json::json;
 use tokio::{process::Command, time::timeout};
 
-use super::{Profile, home, named_home};
+use super::{
+    home::{home, named_home},
+    profile::Profile,
+};
 use crate::{
     commands::Result,
     process::{Program, Search},
@@ -68,7 +71,8 @@ impl Dsh {
             .flatten()
             .or_else(Self::find);
         Ok(dsh.ok_or_else(|| {
-            let (pip, npm) = (Self::INSTALL, Self::INSTALL_WITH_NPM);
+            let pip = Self::INSTALL;
+            let npm = Self::INSTALL_WITH_NPM;
             format!("No `dsh` was found. Activate the Python environment that has it, or run `{pip}` or `{npm}`.")
         })?)
     }

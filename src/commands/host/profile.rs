@@ -2,8 +2,8 @@
 
 use std::{fmt, path::PathBuf};
 
-use super::{home, manifest};
-use crate::{commands::package::NAME, seam::json::Lenient};
+use super::home::{home, manifest};
+use crate::commands::package::NAME;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Profile {
@@ -32,7 +32,8 @@ impl Profile {
     }
 
     pub fn existing(name: &str) -> Result<Self, String> {
-        let (profile, all) = (Self::parse(name)?, Self::all());
+        let profile = Self::parse(name)?;
+        let all = Self::all();
         if all.contains(&profile) {
             return Ok(profile);
         }
@@ -93,16 +94,16 @@ impl Profile {
 
     /// The packages whose rows DSH loads, in order.
     pub fn bundles(&self) -> Vec<String> {
-        manifest(&self.dir())["dsh"]["profile"]["bundles"].strings()
+        manifest(&self.dir()).dsh.profile.bundles
     }
 
     /// What our plugin was installed from, if it was.
     pub fn plugin_source(&self) -> Option<String> {
-        manifest(&self.dir())["dependencies"][NAME].non_empty()
+        manifest(&self.dir()).dependencies.remove(NAME)
     }
 
     /// The version of our plugin, if its files are there.
     pub fn plugin_version(&self) -> Option<String> {
-        manifest(&self.package_dir(NAME))["version"].non_empty()
+        manifest(&self.package_dir(NAME)).version
     }
 }

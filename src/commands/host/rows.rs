@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{Dsh, Profile, home, yaml};
-use crate::{commands::Result, seam::json::Lenient};
+use crate::commands::Result;
 
 pub const OUR_ROW: &str = "llmd";
 
@@ -24,7 +24,7 @@ impl Rows {
             let rows = yaml::parse(&dsh.dump_config(profile).await?).map_err(|error| {
                 format!("`dsh --dump-config` printed no YAML ({error}). Upgrade dsh-llmd.")
             })?;
-            composed = Some(with_members(rows.items()));
+            composed = Some(with_members(&rows));
         }
         Ok(Self {
             profile: profile.clone(),
@@ -49,8 +49,9 @@ impl Rows {
         for file in [home().join("cordis.patch.yml"), self.profile.patch_file()] {
             let patches = yaml::read(&file)?;
             let mut configs = patches
-                .items()
-                .iter()
+                .as_array()
+                .into_iter()
+                .flatten()
                 .filter(|patch| patch["id"] == id)
                 .filter_map(|patch| patch.get("config"));
             if let Some(config) = configs.next_back() {
@@ -70,12 +71,12 @@ impl Rows {
 }
 
 /// The rows, and after each group the rows in it.
-fn with_members(rows: &[Value]) -> Vec<Value> {
+fn with_members(rows: &Value) -> Vec<Value> {
     let mut all = Vec::new();
-    for row in rows {
+    for row in rows.as_array().into_iter().flatten() {
         all.push(row.clone());
         if row["group"] == true {
-            all.extend(with_members(row["config"].items()));
+            all.extend(with_members(&row["config"]));
         }
     }
     all

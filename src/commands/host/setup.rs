@@ -5,8 +5,14 @@ use std::{collections::BTreeMap, env};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Dsh, OUR_ROW, Profile, Rows, home, settings, yaml};
-use crate::{adapter::Routes, backends, commands::Result, config};
+use super::{
+    dsh::Dsh,
+    home::home,
+    profile::Profile,
+    rows::{OUR_ROW, Rows},
+    yaml,
+};
+use crate::{backends, commands::Result, config, routing::Routes};
 
 #[derive(Default, Deserialize)]
 pub struct Setup {
@@ -62,4 +68,9 @@ impl Setup {
         let variables = of_file.chain(env::vars_os()).collect();
         Routes::new(backends::ALL, self.config, variables, config::cache_dir())
     }
+}
+
+/// What the Settings pages of a DSH before 0.2 have saved in this file of its home, by section.
+pub fn settings(file: &str) -> std::result::Result<Value, String> {
+    yaml::read(&home().join(file))
 }

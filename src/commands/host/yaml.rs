@@ -6,7 +6,7 @@ use saphyr::{LoadableYamlNode, Scalar, ScanError, Yaml, YamlLoader};
 use saphyr_parser::Parser;
 use serde_json::{Value, json};
 
-use super::read_text;
+use super::home::read_text;
 
 /// The one key of the object that a `!!js` scalar becomes, here as in DSH.
 pub const EXPRESSION: &str = "__jsExpr";

@@ -2,8 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::Object;
-use crate::fit::{Api, Takes};
+use crate::{
+    fit::{Api, Takes},
+    json::Object,
+};
 
 const GEMINI_KEYWORDS: [&str; 19] = [
     "type",

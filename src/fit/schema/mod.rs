@@ -9,13 +9,14 @@ mod root;
 mod tests;
 mod walk;
 
-use serde_json::{Map, Value, json};
+use serde_json::json;
 
 use self::{dialect::Dialect, walk::Walk};
 use super::{ArgumentMap, Takes};
-use crate::seam::{MAX_DEPTH, Tool, json::depth};
-
-type Object = Map<String, Value>;
+use crate::{
+    dsh::{MAX_DEPTH, Tool},
+    json::depth,
+};
 
 pub struct Rewritten {
     pub schema_json: String,

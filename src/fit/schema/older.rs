@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Object, keywords::TYPES};
+use super::keywords::TYPES;
+use crate::json::Object;
 
 /// Updates one schema, but not those inside it.
 pub fn update(schema: &mut Object) {

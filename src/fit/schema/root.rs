@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Object, older, references::resolve};
-use crate::{fit::arguments::WRAPPER_KEY, seam::json::Lenient};
+use super::{older, references::resolve};
+use crate::{fit::arguments::WRAPPER_KEY, json::Object};
 
 /// How many parts are merged into one root. References can repeat them without end.
 const MAX_PARTS: usize = 256;
@@ -46,10 +46,10 @@ fn excludes_objects(types: &Value) -> bool {
     let names = types
         .as_array()
         .map_or(std::slice::from_ref(types), Vec::as_slice);
-    let is_other = |name: &Value| {
-        older::type_name(name.text()).is_some_and(|name| !["object", "null"].contains(&name))
-    };
-    let is_object = |name: &Value| older::type_name(name.text()) == Some("object");
+    let type_name = |name: &Value| name.as_str().and_then(older::type_name);
+    let is_other =
+        |name: &Value| type_name(name).is_some_and(|name| !["object", "null"].contains(&name));
+    let is_object = |name: &Value| type_name(name) == Some("object");
     names.iter().any(is_other) && !names.iter().any(is_object)
 }
 
@@ -85,7 +85,7 @@ impl Merger<'_> {
         for (keyword, value) in &lost {
             let mut parts = Vec::new();
             if ["allOf", "anyOf", "oneOf"].contains(&keyword.as_str()) {
-                for part in value.items() {
+                for part in value.as_array().into_iter().flatten() {
                     parts.push(self.flatten(part, depth + 1, false));
                 }
             }
@@ -109,7 +109,10 @@ fn properties(schema: &Object) -> impl Iterator<Item = (&String, &Value)> {
 }
 
 fn required(schema: &Object) -> &[Value] {
-    schema.get("required").map_or(&[], Value::items)
+    schema
+        .get("required")
+        .and_then(Value::as_array)
+        .map_or(&[], Vec::as_slice)
 }
 
 /// Adds the properties and required keys of a part that also holds. The schema's own properties stay as they are.
@@ -137,7 +140,7 @@ fn either(variants: &[Object]) -> Object {
         }
     }
     for forms in merged.values_mut() {
-        *forms = match forms.items() {
+        *forms = match forms.as_array().map_or_default(Vec::as_slice) {
             [only] => only.clone(),
             several => json!({ "anyOf": several }),
         };

@@ -49,7 +49,8 @@ fn a_schema_that_the_api_takes_keeps_its_bytes() {
 
 #[test]
 fn older_forms_are_updated_with_no_loss() {
-    let (text, number) = (json!({"type": "string"}), json!({"type": "number"}));
+    let text = json!({"type": "string"});
+    let number = json!({"type": "number"});
     let cases = [
         (
             json!({"type": "array", "items": [text, number]}),

@@ -6,13 +6,12 @@ use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
-    Object,
     dialect::{Dialect, is_plain_char},
     keywords::Kind,
     older,
     references::{Definitions, resolve},
 };
-use crate::seam::json::Lenient;
+use crate::json::Object;
 
 /// References that are written out can make a schema far deeper and larger than its original.
 const MAX_DEPTH: usize = 24;
@@ -123,13 +122,18 @@ impl<'a> Walk<'a> {
     fn merge_parts(&mut self, source: &mut Object, lost: &mut Object) {
         let keeps_references = self.dialect.passes("$ref") && self.dialect.passes("$defs");
         loop {
-            let part = if let Some([only]) = source.get("allOf").map(Value::items)
+            let part = if let Some([only]) = source
+                .get("allOf")
+                .and_then(Value::as_array)
+                .map(Vec::as_slice)
                 && !self.dialect.passes("allOf")
             {
                 let only = only.clone();
                 source.shift_remove("allOf");
                 only
-            } else if let Some(reference) = source.get("$ref").map(|value| value.text().to_owned())
+            } else if let Some(reference) = source
+                .get("$ref")
+                .map(|value| value.as_str().unwrap_or_default().to_owned())
             {
                 let Some(target) = resolve(self.document, &reference) else {
                     return lost.extend(source.shift_remove_entry("$ref"));
@@ -184,7 +188,7 @@ impl<'a> Walk<'a> {
         if !self.dialect.passes("prefixItems")
             && let Some(first) = source.shift_remove("prefixItems")
         {
-            let mut forms = first.items().to_vec();
+            let mut forms = first.as_array().cloned().unwrap_or_default();
             lost.insert("prefixItems".into(), first);
             if let Some(rest) = source.shift_remove("items") {
                 forms.extend(rest.is_object().then(|| rest.clone()));
@@ -200,9 +204,12 @@ impl<'a> Walk<'a> {
     }
 
     fn add_items(&self, schema: &mut Object, lost: &mut Object) {
-        let is_array = schema
-            .get("type")
-            .is_some_and(|name| name == "array" || name.items().contains(&"array".into()));
+        let is_array = schema.get("type").is_some_and(|name| {
+            name == "array"
+                || name
+                    .as_array()
+                    .is_some_and(|names| names.contains(&"array".into()))
+        });
         let says_nothing = schema
             .get("items")
             .is_none_or(|items| items.as_object().is_none_or(Object::is_empty));
@@ -246,9 +253,10 @@ impl<'a> Walk<'a> {
     }
 
     fn key_list(&mut self, keys: &Value) -> Value {
-        keys.items()
-            .iter()
-            .map(|key| self.key(key.text()))
+        keys.as_array()
+            .into_iter()
+            .flatten()
+            .map(|key| self.key(key.as_str().unwrap_or_default()))
             .collect()
     }
 

@@ -24,6 +24,7 @@ export const codex = {
   effort: "xhigh",
   history: "structured",
   warm: "always",
+  sharesProcess: true,
   parallel: true,
   images: true,
   usage: true,

@@ -55,6 +55,7 @@ const shared = (major) => ({
   defaultModel: "able",
   api: "chat-completions",
   effort: "high",
+  sharesProcess: true,
   parallel: true,
   images: true,
   usage: true,

@@ -22,6 +22,7 @@ export const qoder = {
   effort: "max",
   history: "text",
   warm: "always",
+  sharesProcess: true,
   steeringRebuilds: true,
   parallel: true,
   images: true,

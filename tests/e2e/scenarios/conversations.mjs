@@ -197,7 +197,8 @@ export function conversations(stage) {
 
   if (backend.images) {
     test("images arrive in prompts and in results, also after a rebuild", async () => {
-      const [inPrompt, inResult] = [png(), png()];
+      const inPrompt = png();
+      const inResult = png();
       write(join(stage.home.project, "picture.png"), inResult);
       script(
         { calls: [{ name: "read_image", args: { file_path: "picture.png" } }] },

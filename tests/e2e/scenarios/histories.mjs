@@ -78,7 +78,8 @@ export function histories(stage) {
       [[text(" "), text("Some words.")], false],
     ];
     if (backend.images) {
-      const [withText, alone] = [await stage.dsh.image(png()), await stage.dsh.image(png())];
+      const withText = await stage.dsh.image(png());
+      const alone = await stage.dsh.image(png());
       results.push([[text("It failed like this."), withText], true], [[alone], true]);
     }
     for (const [at, [content, isError]] of results.entries()) {

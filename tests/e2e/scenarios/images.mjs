@@ -64,7 +64,8 @@ export function images(stage) {
   });
 
   test("twelve results of 2 MB and eight of 3.4 MiB fit in one request", async () => {
-    const [small, large] = [png(820), png(1090)];
+    const small = png(820);
+    const large = png(1090);
     script(
       { calls: reading(stage.home, [...Array(12).fill(small), ...Array(8).fill(large)]) },
       { text: "Twenty pictures." },
@@ -94,7 +95,8 @@ export function images(stage) {
   });
 
   test("a request that DSH cannot offload for loses its oldest images rather than fail", async () => {
-    const [old, recent] = [png(), png()];
+    const old = png();
+    const recent = png();
     script(TOO_LARGE, { text: "One is left." });
     const content = [
       text("Two pictures."),

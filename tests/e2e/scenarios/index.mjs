@@ -7,6 +7,7 @@
 //   effort             one that the model has, if any
 //   history            'structured' if a rebuild sends real turns, else 'text'
 //   warm               'always', 'turn' (only between the steps of a turn) or 'never'
+//   sharesProcess      optional: true if one process serves all conversations
 //   steeringRebuilds   optional: true if a user's message cannot follow tool results in a warm session
 //   parallel, images, usage, maxTokens
 //                      whether a batch of calls is one step, images arrive, counts are real, and a limit is passed on

@@ -101,8 +101,35 @@ export function kills(stage) {
     return { exact: false };
   });
 
+  if (stage.backend.sharesProcess)
+    test("after one conversation has timed out on a frozen process, no other waits for it", async () => {
+      await stage.restart([
+        { id: "llmd", config: { ...stage.home.config, stallTimeoutSeconds: 10 } },
+      ]);
+      const first = await stage.chat();
+      const second = await stage.chat();
+      script(
+        { text: "Warm." },
+        { text: "Lost words", end: "hang" },
+        { text: "Thawed." },
+        { text: "At once." },
+      );
+      await second.say("Begin.");
+      const turn = first.say("Freeze.");
+      await once(stage.dsh, "delta");
+      kill(clisOf(stage.dsh), "SIGSTOP");
+      await turn;
+      const { text } = await second.say("Go on.");
+      const failures = stage.failures();
+      await stage.restart();
+      assert.deepEqual([text, failures], ["At once.", ["Timeout"]]);
+      return { exact: false };
+    });
+
   test("a conversation that hangs or fails does not hold up another", async () => {
-    const [stuck, failing, healthy] = [await stage.chat(), await stage.chat(), await stage.chat()];
+    const stuck = await stage.chat();
+    const failing = await stage.chat();
+    const healthy = await stage.chat();
     script(
       { text: "And then", end: "hang" },
       { error: "auth" },
@@ -119,7 +146,8 @@ export function kills(stage) {
 
   test("canaries reach no argv, log or cache; SIGKILL of DSH leaves no process", async () => {
     await stage.restart([{ id: "llmd", config: { ...stage.home.config, logLevel: "trace" } }]);
-    const [parked, streaming] = [await stage.chat(), await stage.chat()];
+    const parked = await stage.chat();
+    const streaming = await stage.chat();
     script(
       { text: "CANARY said", calls: [probe("CANARY argument")] },
       { calls: [probe("wait")] },

@@ -101,7 +101,8 @@ export function mismatch(backend, hostRequest, view) {
   ) {
     return `tools: ${tools.map(({ name }) => name)}`;
   }
-  const [want, got] = [merged(expected), merged(items.flatMap(modelItem))];
+  const want = merged(expected);
+  const got = merged(items.flatMap(modelItem));
   if (backend.marksErrors === false) for (const item of [...want, ...got]) delete item.isError;
   const at = [...want, undefined].findIndex(
     (item, at) => JSON.stringify(item) !== JSON.stringify(got[at]),

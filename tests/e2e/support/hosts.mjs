@@ -3,10 +3,12 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 
 export const root = fileURLToPath(new URL("../../../", import.meta.url));
+/** `scripts/test latest` names another. */
+const tools = process.env.DSH_LLMD_TEST_TOOLS ?? join(root, ".tools");
 /** The folder of the executables that came from npm under this name. */
-export const toolBin = (name) => join(root, ".tools", name, "node_modules/.bin");
+export const toolBin = (name) => join(tools, name, "node_modules/.bin");
 
-const wheelBin = (name) => join(root, ".tools", name, "bin");
+const wheelBin = (name) => join(tools, name, "bin");
 
 /** `bin` holds its `dsh`, and `rows` are added to its config; `optionalRows` too, where a test steers it. */
 export const current = {

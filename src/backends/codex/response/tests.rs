@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::{
-    backends::codex::frames::Frame,
-    seam::{Block, Message},
+    driver::Finished,
+    dsh::{Block, Message},
     testing,
 };
 
@@ -79,13 +79,14 @@ fn read(frames: &[Value], in_turn: bool) -> Outcome {
     let mut ids = Ids::default();
     let progress = frames
         .iter()
-        .map(|frame| match Frame::parse(&frame.to_string())? {
-            Some(frame) => response.read(frame.notice()?, &step, &mut ids),
-            None => Ok(Progress::More),
+        .map(|frame| {
+            let line = frame.to_string();
+            let message = crate::protocols::read("Codex", "a frame", &line)?;
+            response.read(Notice::parse(&message)?, &step, &mut ids)
         })
         .find(|progress| !matches!(progress, Ok(Progress::More)))
         .unwrap_or(Ok(Progress::More));
-    let (_, answer, usage) = step.sink.finish(Ok(false));
+    let Finished { answer, usage, .. } = testing::finish(&step);
     Outcome {
         progress,
         response,

@@ -68,7 +68,8 @@ const methods = {
 };
 
 async function serve({ request_id, request, session_id }) {
-  const [name, route] = [request.subtype ?? request.type, { session_id }];
+  const name = request.subtype ?? request.type;
+  const route = { session_id };
   const answer = (fields) =>
     send({ type: "control_response", ...route, response: { request_id, ...fields } });
   try {

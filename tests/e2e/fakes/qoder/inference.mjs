@@ -20,7 +20,8 @@ function failure(status, { message }) {
 }
 
 function usage({ input_tokens, cache_read_input_tokens, output_tokens }, window) {
-  const [input, hidden] = [input_tokens + cache_read_input_tokens, state().usage];
+  const input = input_tokens + cache_read_input_tokens;
+  const hidden = state().usage;
   const ratio = hidden === "none" ? {} : { context_usage_ratio: input / window };
   if (hidden || process.env.QODER_EXPOSE_TOKEN_USAGE !== "true")
     return { input_tokens: 0, output_tokens: 0, cache_read_input_tokens: 0, ...ratio };

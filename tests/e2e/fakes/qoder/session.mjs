@@ -37,7 +37,8 @@ export class Session {
   #emit = (frame) => this.send({ parent_tool_use_id: null, uuid: randomUUID(), ...frame });
 
   #ask(request) {
-    const [request_id, { signal }] = [randomUUID(), this.#abort];
+    const request_id = randomUUID();
+    const { signal } = this.#abort;
     signal.throwIfAborted();
     this.send({ type: "control_request", request_id, request });
     return new Promise((resolve, reject) => this.#asked.set(request_id, { resolve, reject }));
@@ -82,10 +83,9 @@ export class Session {
       });
       await this.#mcp(server, "notifications/initialized");
       for (const tool of (await this.#mcp(server, "tools/list", {})).tools) {
-        const [fullName, { exposedName, alwaysLoad }] = [
-          `mcp__${server}__${tool.name}`,
-          request.sdkMcpToolOverrides?.[server]?.[tool.name] ?? {},
-        ];
+        const fullName = `mcp__${server}__${tool.name}`;
+        const { exposedName, alwaysLoad } =
+          request.sdkMcpToolOverrides?.[server]?.[tool.name] ?? {};
         const offered = alwaysLoad && exposedName ? exposedName : fullName;
         if (offered !== this.flags["disallowed-tools"])
           this.#tools.push({ ...tool, server, fullName, offered });
@@ -222,7 +222,8 @@ export class Session {
       for await (const event of infer(body, parameters.contextWindow ?? 200_000, signal)) {
         if (this.flags["include-partial-messages"]) this.#emit({ type: "stream_event", event });
         if (event.content_block) blocks[event.index] = { ...event.content_block, json: "" };
-        const [block, { delta = {} }] = [blocks[event.index], event];
+        const block = blocks[event.index];
+        const { delta = {} } = event;
         for (const key of ["text", "thinking", "signature"])
           if (delta[key]) block[key] += delta[key];
         if (delta.partial_json) block.json += delta.partial_json;
@@ -283,10 +284,8 @@ export class Session {
 
   async #permit({ id, name, input }, tool) {
     if (!tool || !input || tool.inputSchema.required?.some((key) => !(key in input))) return false;
-    const [request, key] = [
-      { subtype: "can_use_tool", tool_name: tool.fullName, input, tool_use_id: id },
-      JSON.stringify([name, input]),
-    ];
+    const request = { subtype: "can_use_tool", tool_name: tool.fullName, input, tool_use_id: id };
+    const key = JSON.stringify([name, input]);
     this.#repeats.set(key, (this.#repeats.get(key) ?? 0) + 1);
     if (this.#repeats.get(key) > 1)
       await this.#ask({ ...request, permission_kind: "repeated_tool_call" });

@@ -1,1 +1,0 @@
-npm_env toml smol-toml@1.9.1

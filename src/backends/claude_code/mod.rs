@@ -1,0 +1,105 @@
+//! Claude Code: a process for each conversation. `presets/claude-code.toml` has the recipe.
+
+mod failure;
+mod frames;
+mod history;
+mod logs;
+mod models;
+mod recipe;
+mod record;
+mod requests;
+mod session;
+mod spares;
+mod starter;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use self::{
+    history::History, models::ROUTE, requests::TOOL_META, session::ClaudeSession, starter::Starter,
+};
+use crate::{
+    driver::{Backend, Context, Diagnosis, Listing, LlmAdapter, Model, Route, Session, Step},
+    dsh::Failure,
+    fit::NameRules,
+    protocols::mcp,
+};
+
+pub static BACKEND: Backend = Backend {
+    section: "claudeCode",
+    routes: &[Route {
+        id: ROUTE,
+        name: "Claude Code",
+    }],
+    preset: include_str!("../../../presets/claude-code.toml"),
+    schema: Keys::json_schema,
+    build: |Context { launcher, idle, .. }| {
+        let Keys {} = launcher.section.own()?;
+        Ok(Arc::new(ClaudeCode(Arc::new(Starter::new(launcher, idle)))))
+    },
+};
+
+#[derive(Deserialize, JsonSchema)]
+struct Keys {}
+
+struct ClaudeCode(Arc<Starter>);
+
+#[async_trait]
+impl LlmAdapter for ClaudeCode {
+    async fn fetch_models(&self) -> Result<Vec<Model>, Failure> {
+        let (mut channel, greeting) = self.0.start_bare().await?;
+        models::list(&mut channel, greeting.models).await
+    }
+
+    fn pick(&self, route: &str, id: &str, listing: &Listing) -> Option<Model> {
+        models::pick(route, id, listing)
+    }
+
+    /// The CLI drops a tool named `ToolSearch`, and adds text of its own for some that are named like its own.
+    fn name_rules(&self) -> NameRules {
+        NameRules {
+            reserved: |name| {
+                matches!(
+                    name,
+                    "ToolSearch" | "Agent" | "Task" | "Bash" | "Read" | "Skill"
+                )
+            },
+            ..NameRules::PLAIN
+        }
+    }
+
+    async fn open(&self, step: &Step) -> Result<Box<dyn Session>, Failure> {
+        let starter = &self.0;
+        let launch = starter.launch().await?;
+        let tools = mcp::Server::new(step, Some(TOOL_META));
+        let system = &step.request.system;
+        let mut history = History::of(step);
+        let channel = match history.take_transcript() {
+            None => starter.start(&launch, system, tools).await?,
+            Some(transcript) => {
+                starter
+                    .start_from(transcript, &launch, system, tools)
+                    .await?
+            }
+        };
+        let mut session = ClaudeSession::new(starter.clone(), launch, channel, step).await?;
+        session.replay(history, step).await?;
+        Ok(Box::new(session))
+    }
+
+    fn renew(&self) {
+        self.0.spares.clear();
+    }
+
+    async fn diagnose(&self) -> Result<Diagnosis, Failure> {
+        let (_, greeting) = self.0.start_bare().await?;
+        Ok(Diagnosis {
+            version: greeting.claude_code_version,
+            credential: greeting.account.credential(),
+            ..Diagnosis::default()
+        })
+    }
+}

@@ -1,0 +1,9 @@
+//! OpenCode 2.
+
+pub mod events;
+pub mod import;
+pub mod requests;
+
+pub use events::{IDLE, read};
+pub use import::{Host, SLOTS};
+pub use requests::{can_import, create, default_model, has_plugin, import, models, new_id, prompt};

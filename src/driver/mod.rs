@@ -1,0 +1,26 @@
+//! The contract between a backend and the rest, and what every backend builds on. Knows no single CLI, and no pool.
+
+mod adapter;
+mod backend;
+mod files;
+mod launcher;
+mod model;
+mod preset;
+mod process_failure;
+mod report;
+pub mod settings;
+mod sink;
+mod starts;
+mod step;
+pub mod traces;
+
+pub use adapter::{Diagnosis, LlmAdapter, Refusal, Session};
+pub use backend::{Backend, Context, Route};
+pub use files::Files;
+pub use launcher::{AccountId, Launcher};
+pub use model::{DEFAULT_MODEL, EFFORTS, Link, Listing, Model, ModelTakes, Row};
+pub use preset::Preset;
+pub use report::Report;
+pub use sink::{Ending, Finished, Sink};
+pub use starts::START_TIMEOUT;
+pub use step::Step;

@@ -1,0 +1,15 @@
+//! Accounts built from the config, their routes and their catalogs. Resolves a request to one target. Knows no protocol.
+
+mod account;
+mod catalog;
+mod changes;
+mod picker;
+mod routes;
+mod target;
+
+pub use account::{Account, Driver};
+pub use catalog::Need;
+pub use changes::Changes;
+pub use picker::Entry;
+pub use routes::Routes;
+pub use target::{Target, TargetId};
