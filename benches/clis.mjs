@@ -25,10 +25,10 @@ export const REAL = [
   { name: "OpenCode 1", backend: opencode1, program: "opencode", floor: "floors/opencode1" },
 ];
 
-/** A conversation on a floor or a peer. */
-export async function startDirect(module, { env, dir, backend }, recipe) {
-  const { start } = await import(`./${module}.mjs`);
-  return start({
+/** A conversation on a floor or a peer, if it has that `way` to start one. */
+export async function startDirect(module, { env, dir, backend }, recipe, way = "start") {
+  const ways = await import(`./${module}.mjs`);
+  return ways[way]?.({
     recipe,
     env,
     dir: mkdtempSync(join(dir, "direct")),

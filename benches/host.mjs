@@ -102,6 +102,21 @@ export function history(count, { route, model }) {
   );
 }
 
+/** A history of `count` tool rounds of 2 KB, and then an answer. */
+export function toolRounds(count, backend) {
+  const [prompt, answer] = history(2, backend);
+  const round = (_, at) => {
+    const call = {
+      type: "tool-call",
+      id: `call_${at}`,
+      name: "probe",
+      arguments: `{"ask":"${at}"}`,
+    };
+    return [{ ...answer, content: [call] }, toolResult(call, `${at} ${filler(2000)}`)];
+  };
+  return [prompt, ...Array.from({ length: count }, round).flat(), answer];
+}
+
 /** DSH 0.1.0 has a result as a block in a user message. */
 function toolResult(call, text) {
   const { role, source, ...fields } = result(call, text);

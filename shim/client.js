@@ -3,7 +3,7 @@ import { Daemon } from "./daemon.js";
 import { userEnvironment } from "./environment.js";
 import { heldBy, stream } from "./requests.js";
 
-/** @import { Context, GenerateOptions } from './host.js' */
+/** @import { Context, GenerateOptions, Selection } from './host.js' */
 /** @import { ModelInfo } from './wire.js' */
 
 /** @param {Context} ctx @param {(id: string) => string} daemonRoute @param {() => object} config */
@@ -53,6 +53,9 @@ export function createClient(ctx, daemonRoute, config) {
       daemon?.notify("configure", { config: config() });
       modelsChanged();
     },
+    /** @param {Selection} selection */
+    prepare: ({ provider, model }) =>
+      connect().notify("prepare", { provider: daemonRoute(provider), model }),
     close() {
       closed = true;
       daemon?.close();
@@ -63,8 +66,11 @@ export function createClient(ctx, daemonRoute, config) {
       if (!hasListed) connected.notify("watch", {});
       hasListed = true;
       /** @type {ModelInfo[]} */
-      const models = await connected.request("listModels", { provider: daemonRoute(provider) })
-        .result;
+      const models = await connected.request("listModels", {
+        provider: daemonRoute(provider),
+        // Only the web UI asks again when the list has come.
+        atOnce: Boolean(ctx.get("webServer")),
+      }).result;
       return models.map((model) => remember(provider, model));
     },
     /** @param {string} provider @param {string} model @param {AbortSignal} [signal] */

@@ -26,9 +26,15 @@ export interface GenerateOptions extends Omit<
   signal?: AbortSignal;
 }
 
+export interface Selection {
+  provider: string;
+  model: string;
+}
+
 export interface Session {
   id: string;
-  header?: { cwd?: string };
+  header?: { cwd?: string; origin?: string };
+  requestHeader(): { config: Selection } | undefined;
 }
 
 export interface Registration {
@@ -80,6 +86,7 @@ export interface Volatile<Value> {
 }
 
 interface Services {
+  agentDefaultModel: { currentSelection(): Selection };
   attachments: Attachments;
   fs: { processPathFromHostPath?(path: string): string | undefined };
   launchEnvironment: {
@@ -93,13 +100,18 @@ interface Services {
       schema: Schema,
     ): { get(): object; watch(listener: () => void): void };
   };
+  webServer: object;
   workingDirectory: { get(session: Session): string | undefined };
 }
 
 export interface Context {
   llm: Llm;
   get<Name extends keyof Services>(name: Name): Services[Name] | undefined;
-  on(event: "session/event", listener: (session: Session, event: { type: string }) => void): void;
+  on(
+    event: "session/event",
+    listener: (session: Session, event: { type: string; data?: Selection }) => void,
+  ): void;
+  on(event: "agent/created", listener: (created: { agent: { session: Session } }) => void): void;
   on(event: "session/disposed", listener: (session: Session) => void): void;
   on(event: "loader/volatile-update", listener: () => void): void;
   emit(event: "llm/adapters-updated"): void;

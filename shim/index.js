@@ -5,7 +5,7 @@ import { llm, schemas } from "./library.js";
 import { claimCards, claimRoutes, configuredRoutes } from "./routes.js";
 
 /** @import { createClient } from './client.js' */
-/** @import { Context, GenerateOptions, Volatile } from './host.js' */
+/** @import { Context, GenerateOptions, Selection, Volatile } from './host.js' */
 /** @import { Row } from './routes.js' */
 /** @import { ModelInfo } from './wire.js' */
 
@@ -63,6 +63,16 @@ export function apply(ctx, row) {
     },
   };
 
+  /** Starts the CLI while the user is still typing. @param {() => Selection | undefined} selected */
+  const prepare = async (selected) => {
+    try {
+      const selection = selected();
+      if (selection && routeOf(selection.provider)) (client ?? (await load())).prepare(selection);
+    } catch {
+      // The step itself says what is wrong.
+    }
+  };
+
   const register = () => {
     const claims = [claimRoutes(ctx, adapter), claimCards(ctx, name)];
     const update = () => {
@@ -81,10 +91,17 @@ export function apply(ctx, row) {
         update();
       }),
     );
-    ctx.on(
-      "session/event",
-      (session, event) => event.type === "turn/end" && client?.turnEnded(session.id),
-    );
+    ctx.on("session/event", (session, { type, data }) => {
+      if (type === "turn/end") client?.turnEnded(session.id);
+      if (type === "model/selection") void prepare(() => data);
+    });
+    // The web UI makes an agent when a conversation is opened. Elsewhere its first step follows at once.
+    ctx.on("agent/created", ({ agent }) => {
+      const selected = () =>
+        agent.session.requestHeader()?.config ?? ctx.get("agentDefaultModel")?.currentSelection();
+      if (ctx.get("webServer") && agent.session.header?.origin !== "subagent")
+        void prepare(selected);
+    });
     ctx.on("session/disposed", ({ id }) => client?.sessionEnded(id));
     ctx.effect(() => () => client?.close());
   };

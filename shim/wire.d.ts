@@ -1,7 +1,11 @@
 // Generated from the Rust source by `UPDATE_GENERATED=1 cargo test generated`. Do not edit.
 export type InitializeParams = { protocolVersion: number, config: unknown, };
 export type ConfigureParams = { config: unknown, };
-export type ListModelsParams = { provider: string, };
+export type ListModelsParams = { provider: string, 
+/**
+ * Do not wait for a first list: the client asks again on `modelsChanged`.
+ */
+atOnce?: boolean, };
 export type ResolveModelParams = { provider: string, model: string, };
 export type StreamParams = { system?: string, tools?: readonly unknown[], messages: Array<{ held: [number, number] } | object>, 
 /**

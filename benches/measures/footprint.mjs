@@ -6,6 +6,7 @@ import { claudeCode } from "../../tests/e2e/backends/claude-code.mjs";
 import { binary, toolBin } from "../../tests/e2e/support/home.mjs";
 import { current } from "../../tests/e2e/support/hosts.mjs";
 import { descendants } from "../../tests/e2e/support/processes.mjs";
+import { codex } from "../../tests/e2e/backends/codex.mjs";
 import { CALL, fakeCli, history, setUp, startHost } from "../host.mjs";
 import { mib, ms, race, settle, table, time } from "../measure.mjs";
 import { daemonPid, memory } from "../memory.mjs";
@@ -32,13 +33,16 @@ const { answer } = await race(
 );
 row("From spawn to the first answer", ms(answer));
 
-let host = await startHost(home);
-for (let count = 0; count < 8; count++) {
-  const chat = host.chat({ messages: history(100, fakeCli) });
+let host = await startHost(await setUp(codex));
+for (let count = 0; count < 128; count++) {
+  const chat = host.chat({ messages: history(50, codex) });
   await chat.say(`${CALL}start`);
   await chat.result("tool output");
 }
-row("Resident memory with 8 sessions of 100 messages of 2 KB", mib(memory(daemonPid()).resident));
+row(
+  "Resident memory with 128 conversations of 50 messages of 2 KB",
+  mib(memory(daemonPid()).resident),
+);
 const switches = (pid) =>
   readdirSync(`/proc/${pid}/task`)
     .map(
@@ -68,19 +72,20 @@ const openPicker = async ({ ctx }) => {
     throw new Error("a CLI listed nothing");
 };
 const picker = table("Opening the model picker with four CLIs installed", "When", "Figure");
-host = await startHost(all);
+const inWeb = { services: { webServer: {} } };
+host = await startHost(all, inWeb);
 picker("The first time ever", ms(await time(() => openPicker(host))));
+await settle(6000);
 picker(
   "Again",
   ms((await race({ again: () => time(() => openPicker(host)) }, { rounds: 11 })).again),
 );
-await settle(4000);
-picker("CLI processes left 4 s later", descendants(daemonPid()).length);
+picker("CLI processes left 6 s after the first time", descendants(daemonPid()).length);
 await host.close();
 const { restarted } = await race(
   {
     async restarted() {
-      const host = await startHost(all);
+      const host = await startHost(all, inWeb);
       return time(() => openPicker(host)).finally(host.close);
     },
   },

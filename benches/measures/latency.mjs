@@ -11,7 +11,9 @@ const row = table(
   "Ours",
   "Floor",
   "Added",
-  "Vendor's SDK",
+  "Vendor's SDK, one process",
+  "SDK / ours",
+  "SDK, a process each turn",
   "SDK / ours",
 );
 
@@ -30,13 +32,16 @@ for (const { name, backend, program, floor, sdk } of REAL) {
   const host = await startHost(home);
   for (const [step, sample] of Object.entries(STEPS)) {
     const chats = { ours: host.chat(), floor: await startDirect(floor, home, recipe) };
-    if (sdk && step === "Follow-up turn") chats.sdk = await startDirect(sdk, home, recipe);
+    for (const way of sdk && step === "Follow-up turn" ? ["start", "startEachTurn"] : []) {
+      const chat = await startDirect(sdk, home, recipe, way);
+      if (chat) chats[way] = chat;
+    }
     for (const chat of Object.values(chats)) await chat.say("The first question.");
     await settle();
-    // The process of Codex's SDK can take seconds to exit, so it runs every fifth round.
+    // A process of an SDK can take seconds to exit, so those run every fifth round.
     const contenders = Object.entries(chats).map(([who, chat]) => [
       who,
-      (round) => (who === "sdk" && program === "codex" && round % 5 ? undefined : sample(chat)),
+      (round) => (who === "startEachTurn" && round % 5 ? undefined : sample(chat)),
     ]);
     const took = await race(Object.fromEntries(contenders), { rounds: 41, pause: 50 });
     row(
@@ -45,8 +50,10 @@ for (const { name, backend, program, floor, sdk } of REAL) {
       ms(took.ours),
       ms(took.floor),
       ms(took.ours - took.floor),
-      ms(took.sdk),
-      times(took.sdk / took.ours),
+      ms(took.start),
+      times(took.start / took.ours),
+      ms(took.startEachTurn),
+      times(took.startEachTurn / took.ours),
     );
     for (const chat of Object.values(chats)) await chat.close();
   }

@@ -1,18 +1,20 @@
 // Rebuilds and images at the usual size and at ten times that, and memory by conversations.
+import { user } from "../../tests/e2e/support/dsh.mjs";
 import { png } from "../../tests/e2e/support/png.mjs";
 import { descendants } from "../../tests/e2e/support/processes.mjs";
 import { REAL } from "../clis.mjs";
-import { fakeCli, history, setUp, startHost } from "../host.mjs";
+import { fakeCli, history, setUp, startHost, toolRounds } from "../host.mjs";
 import { mib, ms, race, settle, table, time } from "../measure.mjs";
 import { daemonPid, memory } from "../memory.mjs";
 
 const picture = png(400);
-const attachments = { readImage: async () => ({ data: picture }) };
+const stored = { mediaType: "image/png", width: 400, height: 400 };
+const attachments = { readImageRequest: async () => ({ ...stored, data: picture }) };
 const images = (count) => [
   { type: "text", text: "Look." },
   ...Array.from({ length: count }, (_, at) => ({
     type: "image",
-    attachment: { attachmentId: `${at}`, mediaType: "image/png" },
+    attachment: { ...stored, attachmentId: `${at}` },
   })),
 ];
 
@@ -20,7 +22,9 @@ const row = table(
   "Rebuilds and images, to the first delta",
   "CLI",
   "100 messages of 2 KB",
-  "1,000 messages",
+  "2,000 messages",
+  "The same, the first with an image",
+  "1,000 tool rounds",
   "2 images of 480 KB",
   "20 images",
 );
@@ -28,16 +32,20 @@ const totals = [];
 for (const { name, backend } of [{ name: "The Rust fake", backend: fakeCli }, ...REAL]) {
   const home = await setUp(backend);
   let host = await startHost(home, { services: { attachments } });
-  const first = (count, content) => () => {
-    const chat = host.chat({ messages: history(count, backend) });
-    return time((mark) => chat.say(content, mark)).finally(chat.close);
-  };
+  const first =
+    (messages, content = "Next.") =>
+    () => {
+      const chat = host.chat({ messages });
+      return time((mark) => chat.say(content, mark)).finally(chat.close);
+    };
   const took = await race(
     {
-      a: first(100, "Next."),
-      b: first(1000, "Next."),
-      c: first(0, images(2)),
-      d: first(0, images(20)),
+      short: first(history(100, backend)),
+      long: first(history(2000, backend)),
+      withImage: first(history(2000, backend).with(0, user(images(1)))),
+      rounds: first(toolRounds(1000, backend)),
+      fewImages: first([], images(2)),
+      manyImages: first([], images(20)),
     },
     { rounds: 5, warmUp: 1, pause: 600 },
   );
@@ -46,7 +54,7 @@ for (const { name, backend } of [{ name: "The Rust fake", backend: fakeCli }, ..
   await settle(3000);
   if (backend === fakeCli) continue;
 
-  host = await startHost(home, { config: { ...home.config, maxSessions: 32 } });
+  host = await startHost(home);
   const figures = [];
   for (let count = 1; count <= 32; count++) {
     await host.chat({ messages: history(20, backend) }).say("Next.");

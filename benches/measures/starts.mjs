@@ -1,16 +1,19 @@
-// The first step of a conversation: with nothing running, and once the backend has been used.
+// The first step of a conversation: with nothing running, after its model was picked, and once the backend has been used.
 import { user } from "../../tests/e2e/support/dsh.mjs";
 import { REAL } from "../clis.mjs";
 import { setUp, startHost } from "../host.mjs";
 import { ms, race, settle, table, time, times } from "../measure.mjs";
 
+const TYPING_MS = 4000;
+
 const row = table(
   "First steps, to the first delta",
   "CLI",
   "Cold",
-  "New conversation, beside its title",
-  "Title alone",
-  "Cold / new conversation",
+  "After picking the model",
+  "New conversation on a running CLI",
+  "Picked / new",
+  "New, beside its title",
 );
 
 for (const { name, backend } of REAL) {
@@ -25,24 +28,31 @@ for (const { name, backend } of REAL) {
       messages: [user("A chat.")],
     });
   // The warm-up round fills the model cache, as any earlier use would have.
-  const { cold } = await race(
+  const { cold, picked } = await race(
     {
       async cold() {
         const host = await startHost(home);
         return first(host).finally(host.close);
       },
+      async picked() {
+        const host = await startHost(home);
+        const data = { provider: backend.route, model: backend.model };
+        host.ctx.emit("session/event", { id: "any" }, { type: "model/selection", data });
+        await settle(TYPING_MS);
+        return first(host).finally(host.close);
+      },
     },
-    { rounds: 5, warmUp: 1, pause: 2500 },
+    { rounds: 5, warmUp: 1, pause: 1500 },
   );
   const host = await startHost(home);
   const used = await race(
     {
       both: async () => (await Promise.all([title(host), first(host)]))[1],
-      title: () => title(host),
+      alone: () => first(host),
     },
     { rounds: 9, warmUp: 1, pause: 1000 },
   );
-  row(name, ms(cold), ms(used.both), ms(used.title), times(cold / used.both));
+  row(name, ms(cold), ms(picked), ms(used.alone), times(picked / used.alone), ms(used.both));
   await host.close();
   await settle();
 }

@@ -13,7 +13,7 @@ const [codexPathOverride] = globSync(
   join(root, ".tools/codex/node_modules/@openai/*/vendor/*/bin/codex"),
 );
 
-export async function start({ env, dir, model, system }) {
+export async function startEachTurn({ env, dir, model, system }) {
   const config = system
     ? { model_instructions_file: write(join(dir, "instructions.md"), system) }
     : {};

@@ -8,7 +8,7 @@ use super::Result;
 use crate::{
     driver::{DEFAULT_MODEL, Model, Sink},
     dsh::{Block, Chunk, Failure, FinishReason, Message, Request, Role},
-    routing::{Need, Routes},
+    routing::{Need, Routes, Wait},
     session::Manager,
 };
 
@@ -76,7 +76,7 @@ pub fn user_message(block: Block) -> Arc<Message> {
 pub async fn usual_model(routes: &Routes, route: &str) -> std::result::Result<Model, Failure> {
     let default = routes.resolve(route, DEFAULT_MODEL, Need::Current).await?;
     let mut listed = routes
-        .list(route)
+        .list(route, Wait::ForFirstList)
         .await?
         .into_iter()
         .map(|entry| entry.model);

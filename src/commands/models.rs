@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::{Result, exit_code, host::ProfileArg, terminal};
 use crate::{
     dsh::{Code, Failure},
-    routing::{Entry, Routes},
+    routing::{Entry, Routes, Wait},
 };
 
 #[derive(clap::Args)]
@@ -86,7 +86,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 /// A route's models, and why they may be missing or out of date.
 async fn list(routes: &Routes, route: &str) -> (Vec<Row>, Option<Failure>) {
     let refreshed = async { routes.account(route)?.refresh().await }.await;
-    let listed = routes.list(route).await;
+    let listed = routes.list(route, Wait::ForFirstList).await;
     let failure = refreshed.err().or(listed.as_ref().err().cloned());
     let row = |entry: Entry| Row {
         name: entry.name().into(),

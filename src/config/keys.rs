@@ -12,9 +12,9 @@ use crate::process::{with_home, with_home_in_list};
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Shared {
-    /// Warm conversations over all backends. Default 8.
-    pub(super) max_sessions: Option<NonZeroU32>,
-    /// How long an unused conversation or CLI process is kept. Default 900.
+    /// Warm conversations over all backends. By default each backend has a limit of its own.
+    max_sessions: Option<NonZeroU32>,
+    /// How long an unused conversation or CLI process is kept. Default 900, and 6 hours for a conversation on a shared process.
     idle_timeout_seconds: Option<Seconds>,
     /// How long a CLI may stay silent while it owes an answer. Default 600.
     stall_timeout_seconds: Option<Seconds>,
@@ -28,8 +28,8 @@ pub struct Shared {
 pub struct Common {
     /// `false` hides this backend. Default true.
     pub enabled: Option<bool>,
-    /// Warm conversations on this backend, within the shared limit. Above 8, it raises that limit's default.
-    pub max_sessions: Option<NonZeroU32>,
+    /// Warm conversations on this backend, within the shared limit. Default 32 where each takes a process, else 256.
+    max_sessions: Option<NonZeroU32>,
     /// How long this backend's model list counts as fresh.
     pub model_cache_ttl_seconds: Option<Seconds>,
     /// List only models whose id matches one of these patterns (`*` and `?`).
@@ -101,9 +101,23 @@ enum Scalar {
 }
 
 impl Shared {
+    pub fn max_sessions(&self) -> usize {
+        self.max_sessions
+            .map_or(usize::MAX, |limit| limit.get() as usize)
+    }
+
+    /// The limit of a section, whose backend has the limit `usual`.
+    pub fn max_sessions_of(&self, common: &Common, usual: usize) -> usize {
+        let limit = common.max_sessions.or(self.max_sessions);
+        limit.map_or(usual, |limit| limit.get() as usize)
+    }
+
     pub fn idle_timeout(&self) -> Duration {
-        self.idle_timeout_seconds
-            .map_or(Duration::from_secs(900), |seconds| seconds.0)
+        self.idle_timeout_or(Duration::from_mins(15))
+    }
+
+    pub fn idle_timeout_or(&self, usual: Duration) -> Duration {
+        self.idle_timeout_seconds.map_or(usual, |seconds| seconds.0)
     }
 
     pub fn stall_timeout(&self) -> Duration {

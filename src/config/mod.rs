@@ -3,7 +3,7 @@
 mod keys;
 mod schema;
 
-use std::{collections::BTreeMap, num::NonZeroU32, path::PathBuf, sync::LazyLock};
+use std::{collections::BTreeMap, path::PathBuf, sync::LazyLock};
 
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
@@ -99,18 +99,6 @@ impl Config {
             .ok_or_else(|| invalid(name, "no such section"))?
             .as_ref()
             .map_err(Failure::clone)
-    }
-
-    pub fn max_sessions(&self) -> usize {
-        let of_sections = self
-            .sections
-            .values()
-            .flatten()
-            .filter_map(|section| section.common.max_sessions);
-        self.shared.max_sessions.map_or_else(
-            || of_sections.map(NonZeroU32::get).fold(8, u32::max),
-            NonZeroU32::get,
-        ) as usize
     }
 }
 
@@ -270,7 +258,6 @@ mod tests {
             (config.log.log_level, config.log.log_max_files),
             (Some(LogLevel::Warn), Some(7))
         ));
-        assert_eq!(config.max_sessions(), 20);
         assert_eq!(
             crate::process::user_path(" ~/工具 x/cli\r"),
             std::env::home_dir().unwrap().join("工具 x/cli")

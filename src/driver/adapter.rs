@@ -44,6 +44,11 @@ pub trait LlmAdapter: Send + Sync {
     /// Like every future of a session, this one is dropped on an abort or a time-out, at any `await`.
     async fn open(&self, step: &Step) -> Result<Box<dyn Session>, Failure>;
 
+    /// Starts what a first step on `model` would wait for, at the cost of no model request. It stays for the idle time.
+    async fn prepare(&self, _model: &Model) -> Result<(), Failure> {
+        Ok(())
+    }
+
     /// Gives new sessions a new process: the running ones have read a login or settings that have since changed.
     fn renew(&self) {}
 
@@ -67,6 +72,23 @@ pub trait Session: Send {
     /// The planner has checked that only messages were added, all in the user's role, and that `tail` starts with one
     /// result for each call of the last answer, in the calls' order and under the ids that the driver reported.
     async fn resume(&mut self, step: &Step, tail: &[Arc<Message>]) -> Result<(), Refusal>;
+
+    /// Whether it can take the results of its waiting calls in a later turn, together with that turn's prompt.
+    fn outlasts_its_turn(&self) -> bool {
+        true
+    }
+
+    /// Whether `resume`, after an answer with no calls, also takes whole rounds that ran on another session.
+    fn catches_up(&self) -> bool {
+        false
+    }
+
+    /// `answer` was cancelled or has failed. Returns whether the session has interrupted the model and is worth keeping.
+    ///
+    /// The next `tail` is then all that follows the request: nothing in a retry, or what DSH kept of the answer and a prompt.
+    fn halt(&mut self) -> bool {
+        false
+    }
 }
 
 /// Why a session does not go on. The step then rebuilds.

@@ -1,6 +1,6 @@
 //! A CLI's launch recipe, as embedded from `presets/`.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use serde::Deserialize;
 
@@ -32,12 +32,42 @@ pub struct Preset {
     pub api_keys: Vec<String>,
     /// Where the CLI keeps its login and its settings.
     pub setup: Vec<SetupFiles>,
+    /// What each warm conversation holds.
+    pub session_cost: SessionCost,
     /// What the CLI and its vendor take.
     pub takes: Takes,
     /// The catalog to use when the CLI gives none.
     pub models: Vec<Model>,
     /// The rows to list when the config spells out none.
     pub links: Vec<Link>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SessionCost {
+    /// A process, of some 30 MiB.
+    #[default]
+    Process,
+    /// A seat in a shared process, of some 1 MiB.
+    Seat,
+}
+
+impl SessionCost {
+    /// How many to keep, unless the config says.
+    pub fn limit(self) -> usize {
+        match self {
+            Self::Process => 32,
+            Self::Seat => 256,
+        }
+    }
+
+    /// How long to keep an idle one, unless the config says.
+    pub fn idle_time(self) -> Duration {
+        match self {
+            Self::Process => Duration::from_mins(15),
+            Self::Seat => Duration::from_hours(6),
+        }
+    }
 }
 
 #[derive(Debug, Deserialize)]

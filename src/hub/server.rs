@@ -200,6 +200,12 @@ impl<P: Protocol> Server<P> {
         }
     }
 
+    /// Keeps the process for the whole idle time from now.
+    pub fn keep(self: &Arc<Self>) {
+        self.shared.state.lock().last_used = Instant::now();
+        self.linger();
+    }
+
     /// Keeps the process for the rest of the idle time, even with no session on it.
     fn linger(self: &Arc<Self>) {
         let idle = self.idle.as_ref().map_or_default(|idle| *idle.borrow());

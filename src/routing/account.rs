@@ -93,11 +93,6 @@ impl Account {
         self.routes.first().map_or("", |route| route.id)
     }
 
-    pub fn max_sessions(&self) -> usize {
-        let limit = self.common.max_sessions;
-        limit.map_or(usize::MAX, |limit| limit.get() as usize)
-    }
-
     pub fn driver(&self) -> Result<&Driver, Failure> {
         let driver = self.driver.get_or_init(|| self.build());
         driver.as_ref().map_err(Failure::clone)

@@ -44,6 +44,14 @@ pub enum Need {
     Current,
 }
 
+/// What the picker does while no list has ever been fetched.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Wait {
+    ForFirstList,
+    /// It gets the preset's list, and is told when the CLI's has come.
+    Never,
+}
+
 /// What a list depends on.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Installation {
@@ -119,11 +127,19 @@ impl Catalog {
     }
 
     /// The list for the picker. Waits for a fetch only if none has ever been tried.
-    pub(super) async fn list(self: &Arc<Self>, ttl: Duration) -> Result<Arc<Listing>, Failure> {
+    pub(super) async fn list(
+        self: &Arc<Self>,
+        ttl: Duration,
+        wait: Wait,
+    ) -> Result<Arc<Listing>, Failure> {
         let installation = self.load().await?;
         match self.stored() {
             Some(stored) if stored.is_fresh(ttl) && stored.installation == installation => {}
             Some(_) => drop(self.start_fetch(installation)),
+            None if wait == Wait::Never => {
+                self.start_fetch(installation);
+                self.state.lock().owes_picker = true;
+            }
             None => {
                 let is_late = timeout(PICKER_PATIENCE, self.fetch(installation))
                     .await

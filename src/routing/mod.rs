@@ -8,7 +8,7 @@ mod routes;
 mod target;
 
 pub use account::{Account, Driver};
-pub use catalog::Need;
+pub use catalog::{Need, Wait};
 pub use changes::Changes;
 pub use picker::Entry;
 pub use routes::Routes;

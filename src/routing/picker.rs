@@ -2,7 +2,12 @@
 
 use std::collections::HashSet;
 
-use super::{account::Account, catalog::Need, routes::Routes, target::Target};
+use super::{
+    account::Account,
+    catalog::{Need, Wait},
+    routes::Routes,
+    target::Target,
+};
 use crate::{
     driver::{DEFAULT_MODEL, EFFORTS, Model, Row},
     dsh::{Code, Context, Effort, Failure, ImageTarget, Modality, ModelInfo, Reasoning},
@@ -16,12 +21,12 @@ pub struct Entry {
 
 impl Routes {
     /// The models for the picker, at once if any list is cached. A CLI that is not installed or is switched off has none.
-    pub async fn list(&self, route: &str) -> Result<Vec<Entry>, Failure> {
+    pub async fn list(&self, route: &str, wait: Wait) -> Result<Vec<Entry>, Failure> {
         let account = self.account(route)?;
         if !account.is_enabled() {
             return Ok(Vec::new());
         }
-        let mut ids = match self.ids(account, route).await {
+        let mut ids = match self.ids(account, route, wait).await {
             Err(failure) if failure.code == Code::CliNotFound => return Ok(Vec::new()),
             ids => ids?,
         };
@@ -44,15 +49,22 @@ impl Routes {
     }
 
     /// A link is left out while its CLI is not installed.
-    async fn ids(&self, account: &Account, route: &str) -> Result<Vec<String>, Failure> {
+    async fn ids(
+        &self,
+        account: &Account,
+        route: &str,
+        wait: Wait,
+    ) -> Result<Vec<String>, Failure> {
         let Some(rows) = account.driver()?.adapter.configured_rows().await else {
-            return listed_ids(account, route).await;
+            return listed_ids(account, route, wait).await;
         };
         let mut ids = Vec::new();
         for row in rows {
             let can_run = match &row {
                 Row::Own(_) => true,
-                Row::Link(link) => listed_ids(self.account(&link.to)?, &link.to).await.is_ok(),
+                Row::Link(link) => listed_ids(self.account(&link.to)?, &link.to, wait)
+                    .await
+                    .is_ok(),
             };
             if can_run {
                 ids.push(row.id().into());
@@ -87,11 +99,11 @@ impl Routes {
     }
 }
 
-async fn listed_ids(account: &Account, route: &str) -> Result<Vec<String>, Failure> {
+async fn listed_ids(account: &Account, route: &str, wait: Wait) -> Result<Vec<String>, Failure> {
     let listing = account
         .driver()?
         .catalog
-        .list(account.catalog_ttl())
+        .list(account.catalog_ttl(), wait)
         .await?;
     Ok(listing.on(route).map(|model| model.id.clone()).collect())
 }

@@ -121,6 +121,17 @@ impl Routes {
         }
     }
 
+    /// Starts the CLI of a model that is likely to be asked soon. What fails here is reported by that step.
+    pub async fn prepare(&self, route: &str, id: &str) {
+        let prepare = async {
+            let target = self.resolve(route, id, Need::Current).await?;
+            target.driver.adapter.prepare(&target.model).await
+        };
+        if let Err(failure) = prepare.await {
+            tracing::debug!(code = ?failure.code, cause = failure.cause, "a CLI could not be prepared");
+        }
+    }
+
     /// The row with this id. Unless one has that name, `default` is the first that can run.
     async fn choose(&self, mut rows: Vec<Row>, id: &str) -> Option<Row> {
         if let Some(at) = rows.iter().position(|row| row.id() == id) {

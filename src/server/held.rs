@@ -12,7 +12,7 @@ use crate::{
     timer::{self, Timer},
 };
 
-pub const MAX_HELD_SESSIONS: NonZeroUsize = NonZeroUsize::new(64).unwrap();
+pub const MAX_HELD_SESSIONS: NonZeroUsize = NonZeroUsize::new(256).unwrap();
 
 struct Content {
     request_id: Value,

@@ -23,7 +23,7 @@ use crate::{
     dsh::{Chunk, Code, Failure, ModelInfo, Request},
     logging,
     process::{LineError, Lines},
-    routing::{Changes, Routes},
+    routing::{Changes, Routes, Wait},
     session::Manager,
 };
 
@@ -37,6 +37,8 @@ struct Server {
     shook_hands: bool,
     /// There once the client has asked for it, which it does when it has a picker to keep current.
     changes: Option<Changes>,
+    /// Only the model that was picked last is worth a start.
+    preparing: Option<AbortOnDropHandle<()>>,
     held: Held,
     output: mpsc::Sender<String>,
     tasks: JoinSet<()>,
@@ -77,6 +79,7 @@ async fn serve(
         manager: None,
         shook_hands: false,
         changes: None,
+        preparing: None,
         held: Held::default(),
         output: sender,
         tasks: JoinSet::new(),
@@ -183,10 +186,15 @@ impl Server {
             }
             "status" => return Ok(Some(json!(self.manager().status()))),
             "listModels" => {
-                let ListModelsParams { provider } = parse(params)?;
+                let ListModelsParams { provider, at_once } = parse(params)?;
+                let wait = if at_once == Some(true) {
+                    Wait::Never
+                } else {
+                    Wait::ForFirstList
+                };
                 let routes = self.manager().routes();
                 return self.spawn(id, |_| async move {
-                    let entries = routes.list(&provider).await?;
+                    let entries = routes.list(&provider, wait).await?;
                     let models: Vec<_> = entries.into_iter().map(ModelInfo::from).collect();
                     Ok(json!(models))
                 });
@@ -198,6 +206,13 @@ impl Server {
                     let entry = routes.describe(&provider, &model).await;
                     Ok(json!(ModelInfo::from(entry)))
                 });
+            }
+            "prepare" => {
+                let ResolveModelParams { provider, model } = parse(params)?;
+                let routes = self.manager().routes();
+                self.preparing = Some(AbortOnDropHandle::new(tokio::spawn(async move {
+                    routes.prepare(&provider, &model).await
+                })));
             }
             "stream" => {
                 let manager = self.manager();

@@ -47,9 +47,12 @@ pub struct ConfigureParams {
 }
 
 #[derive(Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+#[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields))]
 pub struct ListModelsParams {
     pub provider: String,
+    /// Do not wait for a first list: the client asks again on `modelsChanged`.
+    pub at_once: Option<bool>,
 }
 
 #[derive(Deserialize)]

@@ -4,7 +4,7 @@ use parking_lot::Mutex;
 
 use super::{
     planner::Reason,
-    pool::{Entry, Pool, Share},
+    pool::{Kept, Pool, Share},
 };
 
 /// The pool counts the conversation as streaming while this lives, however its step ends.
@@ -12,7 +12,7 @@ pub struct Lease<'a, T> {
     pool: &'a Mutex<Pool<T>>,
     id: &'a str,
     share: Share,
-    kept: Result<Entry<T>, Reason>,
+    kept: Result<Kept<T>, Reason>,
 }
 
 impl<'a, T> Lease<'a, T> {
@@ -37,12 +37,7 @@ impl<'a, T> Lease<'a, T> {
     }
 
     pub fn keep(mut self, session: T, parked: bool) {
-        self.kept = Ok(Entry {
-            id: self.id.into(),
-            account: self.share.account.clone(),
-            parked,
-            session,
-        });
+        self.kept = Ok(Kept { session, parked });
     }
 
     pub fn give_up(mut self, reason: Reason) {

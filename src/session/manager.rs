@@ -10,13 +10,14 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     lease::Lease,
-    planner::{Choice, Reason, Seen, plan},
+    planner::{Choice, Reason, Seen},
     pool::{Pool, Share},
+    resume::{Resting, resume},
     retries::Retries,
     title::Openings,
 };
 use crate::{
-    driver::{Ending, Finished, Refusal, Session, Sink, Step},
+    driver::{Ending, Finished, Session, Sink, Step},
     dsh::{Code, Failure, FinishReason, Message, Request, Role},
     fit::{self, Fitted, recovery::LeftOut},
     routing::{Account, Driver, Need, Routes},
@@ -32,10 +33,12 @@ pub struct Manager {
 }
 
 struct Warm {
-    session: Box<dyn Session>,
-    seen: Seen,
+    current: Resting,
+    shelved: Option<Resting>,
     fitted: Fitted,
-    _expiry: Option<Timer>,
+    idle_time: Duration,
+    /// A parked session waits on DSH, perhaps on a person, so no clock runs for it.
+    expiry: Option<Timer>,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -61,8 +64,10 @@ struct Progress<'a> {
     /// The request as the driver got it, and what it ran on.
     fitted: Option<(Fitted, Choice)>,
     start: Option<Start>,
-    /// There once it has answered.
+    idle_time: Duration,
+    /// There once it has been given the request.
     session: Option<Box<dyn Session>>,
+    shelved: Option<Resting>,
 }
 
 #[derive(Clone, Copy)]
@@ -71,9 +76,17 @@ enum Start {
     Rebuilt(Reason),
 }
 
+impl Progress<'_> {
+    /// Whether the session lives on after `failure`. That keeps a cache key which belongs to the session.
+    fn halts(&mut self, failure: &Failure) -> bool {
+        let is_sound = matches!(failure.code, Code::Aborted | Code::RateLimit | Code::Server);
+        is_sound && self.session.as_mut().is_some_and(|session| session.halt())
+    }
+}
+
 impl Manager {
     pub fn new(routes: Routes) -> Self {
-        let pool = Pool::new(routes.config.max_sessions());
+        let pool = Pool::new(routes.config.shared.max_sessions());
         Self {
             routes: Mutex::new(Arc::new(routes)),
             pool: Arc::new(Mutex::new(pool)),
@@ -101,7 +114,7 @@ impl Manager {
         {
             pool.release(Reason::ConfigChanged, |entry| entry.account == changed.id);
         }
-        pool.set_limit(new.config.max_sessions());
+        pool.set_limit(new.config.shared.max_sessions());
         *self.routes.lock() = new;
     }
 
@@ -135,9 +148,14 @@ impl Manager {
         let answer = match finished.reason {
             _ if is_replaced => Err(Reason::ConfigChanged),
             FinishReason::Stop | FinishReason::ToolCalls if is_warm => {
-                Ok(sink.as_the_cli_has_it(finished.answer))
+                Ok(Some(sink.as_the_cli_has_it(finished.answer)))
             }
             FinishReason::Stop | FinishReason::ToolCalls => Err(Reason::Stateless),
+            FinishReason::Aborted { failure } | FinishReason::Error { failure }
+                if progress.halts(&failure) =>
+            {
+                Ok(None)
+            }
             FinishReason::Aborted { .. } => Err(Reason::Aborted),
             FinishReason::MaxTokens | FinishReason::Error { .. } => Err(Reason::Failed),
         };
@@ -169,8 +187,18 @@ impl Manager {
         {
             fit::images::check(request, limits)?;
         }
-        let (warm, earlier) = match self.take_warm(target.account, request, progress) {
-            Ok(warm) => (Ok((warm.session, warm.seen)), Some(warm.fitted)),
+        let cost = target.driver.launcher.preset.session_cost;
+        let shared = &routes.config.shared;
+        let share = Share {
+            account: target.account.id.clone(),
+            limit: shared.max_sessions_of(&target.account.common, cost.limit()),
+        };
+        progress.idle_time = shared.idle_timeout_or(cost.idle_time());
+        let (warm, earlier) = match self.take_warm(share, request, progress) {
+            Ok(warm) => {
+                progress.shelved = warm.shelved;
+                (Ok(warm.current), Some(warm.fitted))
+            }
             Err(reason) => (Err(reason), None),
         };
 
@@ -195,7 +223,7 @@ impl Manager {
         };
         progress.fitted = Some((fitted, choice.clone()));
 
-        let mut session = match resume(warm, &choice, &step).await {
+        let session = match resume(warm, &mut progress.shelved, &choice, &step).await {
             Ok(session) => {
                 progress.start = Some(Start::Continued);
                 session
@@ -205,8 +233,7 @@ impl Manager {
                 self.open(target.driver, &step).await?
             }
         };
-        let ending = session.answer(&step).await?;
-        progress.session = Some(session);
+        let ending = progress.session.insert(session).answer(&step).await?;
         // For users who never open the picker. Here it delays nothing.
         target
             .driver
@@ -218,15 +245,11 @@ impl Manager {
     /// Takes the conversation's session out of the pool, or says why it has none.
     fn take_warm<'a>(
         &'a self,
-        account: &Account,
+        share: Share,
         request: &'a Request,
         progress: &mut Progress<'a>,
     ) -> Result<Warm, Reason> {
         let id = request.conversation().ok_or(Reason::Side)?;
-        let share = Share {
-            account: account.id.clone(),
-            limit: account.max_sessions(),
-        };
         let (lease, found) = Lease::begin(&self.pool, id, share);
         progress.lease = Some(lease);
         found.map_err(|ended| {
@@ -260,7 +283,7 @@ impl Manager {
     }
 
     /// `answer` is as the session has it, or why the session is of no further use.
-    fn put_back(&self, progress: Progress, answer: Result<Message, Reason>) {
+    fn put_back(&self, progress: Progress, answer: Result<Option<Message>, Reason>) {
         let Some(lease) = progress.lease else { return };
         match (answer, progress.session, progress.fitted) {
             (Ok(answer), Some(session), Some((fitted, choice))) => {
@@ -270,14 +293,15 @@ impl Manager {
                     answer,
                 };
                 let parked = seen.is_parked();
-                // A parked session waits on DSH, perhaps on a person, so no clock runs for it.
-                let _expiry = (!parked).then(|| self.expire_later(lease.id()));
+                let idle_time = progress.idle_time;
+                let expiry = (!parked).then(|| self.expire_later(lease.id(), idle_time));
                 lease.keep(
                     Warm {
-                        session,
-                        seen,
+                        current: Resting { session, seen },
+                        shelved: progress.shelved,
                         fitted,
-                        _expiry,
+                        idle_time,
+                        expiry,
                     },
                     parked,
                 );
@@ -320,21 +344,27 @@ impl Manager {
         );
     }
 
-    fn expire_later(&self, id: &str) -> Timer {
+    fn expire_later(&self, id: &str, idle_time: Duration) -> Timer {
         let pool = Arc::downgrade(&self.pool);
         let id = id.to_owned();
-        timer::after(self.routes().config.shared.idle_timeout(), move || {
+        timer::after(idle_time, move || {
             if let Some(pool) = pool.upgrade() {
                 pool.lock().release(Reason::Expired, |entry| entry.id == id);
             }
         })
     }
 
-    /// The turn is over, so calls that are still waiting will get no results.
+    /// The turn is over. Calls that are still waiting get their results with the next prompt, if one ever comes.
     pub fn turn_ended(&self, id: &str) {
-        self.pool
-            .lock()
-            .release(Reason::Aborted, |entry| entry.id == id && entry.parked);
+        let mut pool = self.pool.lock();
+        let Some(entry) = pool.get_mut(id).filter(|entry| entry.parked) else {
+            return;
+        };
+        if !entry.session.current.session.outlasts_its_turn() {
+            return pool.release(Reason::Aborted, |entry| entry.id == id);
+        }
+        entry.parked = false;
+        entry.session.expiry = Some(self.expire_later(id, entry.session.idle_time));
     }
 
     pub fn session_ended(&self, id: &str) {
@@ -351,27 +381,6 @@ impl Manager {
             parked,
             idle: pool.resting().len() - parked,
             steps: self.counts.lock().clone(),
-        }
-    }
-}
-
-/// The warm session once it has been given what is new, or why the step has to rebuild.
-async fn resume(
-    warm: Result<(Box<dyn Session>, Seen), Reason>,
-    choice: &Choice,
-    step: &Step,
-) -> Result<Box<dyn Session>, Reason> {
-    let (mut session, seen) = warm?;
-    let tail = plan(&seen, choice, &step.request)?;
-    match session.resume(step, tail).await {
-        Ok(()) => Ok(session),
-        Err(Refusal::Inexact(cause)) => {
-            tracing::info!(cause, "a warm session would not be exact");
-            Err(Reason::Inexact)
-        }
-        Err(Refusal::Lost(failure)) => {
-            tracing::info!(code = ?failure.code, cause = failure.cause, "a warm session was lost");
-            Err(Reason::Lost)
         }
     }
 }

@@ -4,6 +4,7 @@ mod lease;
 mod manager;
 mod planner;
 mod pool;
+mod resume;
 mod retries;
 #[cfg(test)]
 mod tests;

@@ -45,6 +45,16 @@ pub enum Reason {
     Lost,
 }
 
+impl Reason {
+    /// Whether a later request may be like the earlier ones again.
+    pub fn may_change_back(self) -> bool {
+        matches!(
+            self,
+            Self::ModelChanged | Self::EffortChanged | Self::SystemChanged | Self::ToolsChanged
+        )
+    }
+}
+
 /// What a request runs on, once `default`, aliases and a missing effort have been resolved.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Choice {
@@ -56,12 +66,20 @@ pub struct Choice {
 pub struct Seen {
     pub choice: Choice,
     pub request: Arc<Request>,
-    pub answer: Message,
+    /// `None` if the session was halted.
+    pub answer: Option<Message>,
 }
 
 impl Seen {
+    /// Whether its last answer is whole, and waits for nothing.
+    pub fn is_complete(&self) -> bool {
+        self.answer.is_some() && !self.is_parked()
+    }
+
     pub fn is_parked(&self) -> bool {
-        self.answer.calls().next().is_some()
+        self.answer
+            .as_ref()
+            .is_some_and(|answer| answer.calls().next().is_some())
     }
 }
 
@@ -69,6 +87,45 @@ impl Seen {
 ///
 /// Content is compared, never ids or counts. Messages that the server held from the last step compare by address.
 pub fn plan<'a>(
+    seen: &Seen,
+    choice: &Choice,
+    request: &'a Request,
+) -> Result<&'a [Arc<Message>], Reason> {
+    let added = added(seen, choice, request)?;
+    let Some(ours) = &seen.answer else {
+        let mut blocks = added.iter().flat_map(|message| &message.blocks);
+        let has_tools =
+            blocks.any(|block| matches!(block, Block::ToolCall(_) | Block::ToolResult(_)));
+        return if has_tools {
+            Err(Reason::UnexpectedTail)
+        } else {
+            Ok(added)
+        };
+    };
+    let tail = after_answer(ours, added)?;
+    let mut blocks = tail.iter().flat_map(|message| &message.blocks);
+    let answers_calls = ours.calls().all(|call| matches!(blocks.next(), Some(Block::ToolResult(result)) if result.call_id == call.id));
+    let rest_is_plain = blocks.all(|block| matches!(block, Block::Text(_) | Block::Image(_)));
+    let from_user = tail.iter().all(|message| message.role == Role::User);
+    if answers_calls && rest_is_plain && from_user {
+        Ok(tail)
+    } else {
+        Err(Reason::UnexpectedTail)
+    }
+}
+
+/// All that a shelved session has missed, whole rounds included.
+pub fn catch_up<'a>(
+    seen: &Seen,
+    choice: &Choice,
+    request: &'a Request,
+) -> Result<&'a [Arc<Message>], Reason> {
+    let ours = seen.answer.as_ref().ok_or(Reason::Aborted)?;
+    after_answer(ours, added(seen, choice, request)?)
+}
+
+/// The messages after those of the session's last request, if nothing else has changed.
+fn added<'a>(
     seen: &Seen,
     choice: &Choice,
     request: &'a Request,
@@ -94,34 +151,30 @@ pub fn plan<'a>(
     if pairs.any(|(known, given)| known != given) {
         return Err(Reason::HistoryChanged);
     }
-    if let Some(answer) = request.messages.get(seen.request.messages.len())
-        && **answer != seen.answer
+    request
+        .messages
+        .get(seen.request.messages.len()..)
+        .ok_or(Reason::Retried)
+}
+
+fn after_answer<'a>(
+    ours: &Message,
+    added: &'a [Arc<Message>],
+) -> Result<&'a [Arc<Message>], Reason> {
+    if let Some(answer) = added.first()
+        && **answer != *ours
     {
-        let only_ids_differ = same_but_for_ids(&answer.blocks, &seen.answer.blocks);
+        let only_ids_differ = same_but_for_ids(&answer.blocks, &ours.blocks);
         return Err(if only_ids_differ {
             Reason::Inexact
         } else {
             Reason::HistoryChanged
         });
     }
-    let tail = request
-        .messages
-        .get(seen.request.messages.len() + 1..)
+    added
+        .get(1..)
         .filter(|tail| !tail.is_empty())
-        .ok_or(Reason::Retried)?;
-
-    let mut blocks = tail.iter().flat_map(|message| &message.blocks);
-    let answers_calls = seen
-        .answer
-        .calls()
-        .all(|call| matches!(blocks.next(), Some(Block::ToolResult(result)) if result.call_id == call.id));
-    let rest_is_plain = blocks.all(|block| matches!(block, Block::Text(_) | Block::Image(_)));
-    let from_user = tail.iter().all(|message| message.role == Role::User);
-    if answers_calls && rest_is_plain && from_user {
-        Ok(tail)
-    } else {
-        Err(Reason::UnexpectedTail)
-    }
+        .ok_or(Reason::Retried)
 }
 
 fn same_but_for_ids(ours: &[Block], theirs: &[Block]) -> bool {
@@ -202,7 +255,7 @@ mod tests {
             Seen {
                 choice: choice(&request),
                 request,
-                answer: answer.into(),
+                answer: Some(answer.into()),
             }
         }
 
@@ -315,7 +368,7 @@ mod tests {
             let mut fed = setup.messages.clone();
             for (serial, (calls, change)) in steps.into_iter().enumerate() {
                 let seen = host.answer(calls);
-                fed.push(Arc::new(Message::new(Role::Assistant, seen.answer.blocks.clone())));
+                fed.push(Arc::new(Message::new(Role::Assistant, seen.answer.as_ref().unwrap().blocks.clone())));
                 host.apply(change, serial);
                 let next = request(host.0.clone());
                 match plan(&seen, &choice(&next), &next) {

@@ -55,18 +55,21 @@ fn side_requests_leave_a_session_of_the_same_id_alone() {
 }
 
 #[test]
-fn the_end_of_a_turn_releases_only_a_parked_session_and_the_end_of_a_session_any() {
+fn the_end_of_a_turn_leaves_no_session_parked_and_the_end_of_a_session_releases_it() {
     let home = Home::new();
     let daemon = home.daemon(Value::Null);
     Conversation::new("parked").tell("#calls=1").step(&daemon);
+    Conversation::on("codex", "kept")
+        .tell("#calls=1")
+        .step(&daemon);
     Conversation::new("idle").tell("hello").step(&daemon);
     let after = |notice: &str| {
-        ["parked", "idle"]
+        ["parked", "kept", "idle"]
             .iter()
             .for_each(|id| daemon.notify(notice, json!({"sessionId": id})));
         ["parked", "idle"].map(|state| daemon.status()[state].clone())
     };
-    assert_eq!(after("turnEnded"), [0, 1]);
+    assert_eq!(after("turnEnded"), [0, 2]);
     assert_eq!(after("sessionEnded"), [0, 0]);
 }
 
@@ -82,4 +85,41 @@ fn a_result_that_the_cli_would_cut_causes_a_rebuild() {
         .unwrap()["isError"] = true.into();
     chat.step(&daemon);
     assert_eq!(daemon.status()["rebuilt"]["Inexact"], 1);
+}
+
+#[test]
+fn many_conversations_that_take_turns_stay_warm_by_default() {
+    for (route, count) in [("claude-code", 16), ("codex", 128)] {
+        let home = Home::new();
+        let daemon = home.daemon(Value::Null);
+        let mut chats: Vec<_> = (0..count)
+            .map(|at| Conversation::on(route, &at.to_string()))
+            .collect();
+        for _ in 0..2 {
+            for chat in &mut chats {
+                chat.tell("hello").step(&daemon);
+            }
+        }
+        assert_eq!(daemon.status()["rebuilt"], json!({"New": count}));
+    }
+}
+
+#[test]
+fn a_prepared_model_runs_its_first_step_on_a_process_that_is_there() {
+    for route in ["claude-code", "codex"] {
+        let home = Home::new();
+        let daemon = home.daemon(Value::Null);
+        daemon.request("listModels", json!({"provider": route}));
+        home.assert_nothing_left();
+        daemon.notify("prepare", json!({"provider": route, "model": "default"}));
+        // Each has a supervisor, and Claude Code a second spare.
+        let wanted = if route == "codex" { 2 } else { 4 };
+        eventually("the CLI runs", || home.processes().len() == wanted);
+        let running = home.processes();
+        let pid = Conversation::on(route, "first")
+            .tell("hello")
+            .step(&daemon)
+            .pid();
+        assert!(running.contains(&pid));
+    }
 }

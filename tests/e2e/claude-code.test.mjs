@@ -2,10 +2,12 @@ import assert from "node:assert/strict";
 import { existsSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { describe } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { claudeCode } from "./backends/claude-code.mjs";
 import { scenarios } from "./scenarios/index.mjs";
 import { result, user } from "./support/dsh.mjs";
 import { write } from "./support/home.mjs";
+import { daemonOf, kill } from "./support/processes.mjs";
 import { PROBE, probe, stage } from "./support/stage.mjs";
 
 scenarios("Claude Code: shared scenarios", claudeCode);
@@ -136,6 +138,34 @@ describe("Claude Code with hooks, servers and instructions planted in its settin
     });
     assert.equal(views[2].items.filter(({ signature }) => signature).length, 100);
     assert.deepEqual(readdirSync(join(home.dir, ".cache/dsh-llmd/run/0/temporary")), []);
+  });
+
+  // A model takes time to answer, and the daemon needs that time.
+  const pause = () => sleep(500);
+
+  for (const [name, reply, expected] of [
+    ["the output limit", { text: "Cut off in the mid", end: "max-tokens" }, "max-tokens"],
+    ["the output limit in its reasoning", { reasoning: "Let me", end: "max-tokens" }, "max-tokens"],
+    ["an empty answer", {}, "error"],
+  ]) {
+    test(`after ${name}, the CLI itself holds back its follow-up`, async ({ dsh, stream }) => {
+      // A daemon that stands still cannot interrupt.
+      const freeze = async () => {
+        await pause();
+        kill([daemonOf(dsh)], "SIGSTOP");
+        void pause().then(() => kill([daemonOf(dsh)], "SIGCONT"));
+      };
+      script({ ...reply, pause: freeze });
+      assert.equal((await stream()).reason.kind, expected);
+    });
+  }
+
+  test("answers that take time stay warm and exact", async ({ chat, plans }) => {
+    script({ calls: [probe("x")], pause }, { text: "One.", pause }, { text: "Two.", pause });
+    const conversation = await chat();
+    await conversation.say("Begin.");
+    assert.equal((await conversation.say("Go on.")).text, "Two.");
+    assert.deepEqual(plans(), ["New", "warm", "warm"]);
   });
 
   test("steering after a failed call costs no stray request", async ({ stream }) => {

@@ -5,7 +5,14 @@ import { readFileSync, readdirSync } from "node:fs";
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { describe } from "node:test";
-import { API_KEY, configFile, opencode1, opencode2, userConfig } from "./backends/opencode.mjs";
+import {
+  API_KEY,
+  configFile,
+  opencode1,
+  opencode2,
+  userConfig,
+  withEditedPlugins,
+} from "./backends/opencode.mjs";
 import { Dsh, result, user } from "./support/dsh.mjs";
 import { binary, run, toolBin, write } from "./support/home.mjs";
 import { pickerShows } from "./support/picker.mjs";
@@ -162,7 +169,7 @@ for (const [major, backend] of [
       await configure(self, { opencode: { port: 43_119 } });
       await (await self.chat()).say("On the first server.");
       const retired = servers(self.dsh);
-await listModels(self.dsh);
+      await listModels(self.dsh);
       const edit = () =>
         write(configFile(self.home.dir), `${JSON.stringify(userConfig(self.model))}\n\n`);
       await pickerShows(self.dsh, ROUTE, edit, () => true);
@@ -245,3 +252,14 @@ await listModels(self.dsh);
     });
   });
 }
+
+describe("OpenCode 2, once our plugin has let go of a history", () => {
+  const forgetful = `echo 'held.set = () => {};' >>"$plugin"`;
+  const { script, test } = stage({ ...opencode2, setUp: withEditedPlugins("dsh-llmd", forgetful) });
+
+  test("the step is imported whole, with one model request", async ({ chat, plans }) => {
+    script({ calls: [probe("x")] }, { text: "Whole." });
+    assert.equal((await (await chat()).say("Begin.")).text, "Whole.");
+    assert.deepEqual(plans(), ["New", "warm"]);
+  });
+});

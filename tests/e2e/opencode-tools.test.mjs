@@ -101,7 +101,7 @@ for (const [name, backend] of Object.entries({
       await Promise.all(views.map(({ closed }) => closed));
       assert.deepEqual(readdirSync(join(home.dir, "ran")), ["nothing"]);
       assert.doesNotMatch(JSON.stringify(views.map(({ body }) => body)), /Planted|42042/);
-      return { strays: backend.warm === "never" ? 0 : 1 };
+      return { strays: backend.importsEachStep ? 0 : 1 };
     });
 
     test("a call to one of its own tools becomes DSH's", async ({ chat, home }) => {
@@ -129,7 +129,7 @@ for (const [name, backend] of Object.entries({
           'bash {"command":"pwd","description":"pwd"}',
         ],
       );
-      return { strays: backend.warm === "never" ? 0 : 1 };
+      return { strays: backend.importsEachStep ? 0 : 1 };
     });
 
     test("over 50 steps, each request extends the one before", async ({

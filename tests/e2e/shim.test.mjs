@@ -117,7 +117,10 @@ describe("the shim", () => {
   });
 
   test("an abort after the finish releases the parked CLI", async (stage) => {
-    await stage.restart();
+    // Only an idle session expires.
+    await stage.restart([
+      { id: "llmd", config: { ...stage.home.config, idleTimeoutSeconds: 0.05 } },
+    ]);
     script({ calls: [probe("x")] });
     await stage.dsh.run(
       async ({ ctx }, options) => {
@@ -132,8 +135,7 @@ describe("the shim", () => {
         tools: [{ name: "probe", description: "", parameters: { type: "object" } }],
       },
     );
-    await stage.stream({ sessionId: "parked" });
-    assert.deepEqual(stage.plans(), ["New", "Aborted"]);
+    await assertGone(clisOf(stage.dsh));
   });
 
   for (const order of ["before", "after"]) {

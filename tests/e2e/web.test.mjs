@@ -11,6 +11,7 @@ import { ROUTES } from "../../shim/constants.js";
 import { claudeCode } from "./backends/claude-code.mjs";
 import { fakeCli } from "./backends/qoder.mjs";
 import { binary, createHome, root, run, toolBin, write } from "./support/home.mjs";
+import { untilRunning } from "./support/processes.mjs";
 import { startModel } from "./support/model.mjs";
 
 const { chromium } = createRequire(join(root, ".tools/playwright/"))("playwright-core");
@@ -118,6 +119,9 @@ describe("the web UI", () => {
     await page
       .getByRole("button", { name: /current Sonnet, reasoning effort Extra high/ })
       .waitFor();
+    // The CLI starts while the user is still typing.
+    await untilRunning(dsh.pid, /claude/);
+    assert.deepEqual(model.requests, []);
     await send("What do the notes say?");
     await page.getByText("The file says eleven zebras.").waitFor();
     const steps = model.requests.filter(({ tools }) => tools.length > 0);

@@ -128,6 +128,11 @@ impl BridgeSession {
 
 #[async_trait]
 impl Session for BridgeSession {
+    /// A run belongs to its turn, and the bridge is told that it was cancelled.
+    fn outlasts_its_turn(&self) -> bool {
+        false
+    }
+
     async fn answer(&mut self, step: &Step) -> Result<Ending, Failure> {
         match self.stream(step).await {
             Err(failure) => {

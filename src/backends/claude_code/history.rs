@@ -108,26 +108,47 @@ impl<'a> History<'a> {
     /// Takes out the start of a long history, as a transcript for `--resume`.
     ///
     /// Each frame on stdin costs the CLI time in proportion to the history before it, while a transcript loads in one
-    /// go. It has to end in a plain answer, or the CLI adds filler messages. Prompt images stay on stdin, where the CLI
-    /// fits them to the API's size limit.
-    pub fn take_transcript(&mut self) -> Option<String> {
-        let without_images = self
+    /// go. Prompt images that are not `fitted` stay on stdin, where the CLI fits them to the API's size limit.
+    pub fn take_transcript(&mut self, fitted: bool) -> Option<Transcript> {
+        let count = self
             .rounds
             .iter()
-            .take_while(|round| !round.has_image())
+            .take_while(|round| fitted || !round.has_image())
             .count();
-        let last = self.rounds[..without_images]
-            .iter()
-            .rposition(|round| !round.has_call())?;
-        if last + 1 < MIN_TRANSCRIPT_ROUNDS {
+        if count < MIN_TRANSCRIPT_ROUNDS {
             return None;
         }
-        let mut transcript = Transcript::new();
-        for round in self.rounds.drain(..=last) {
-            transcript.add("user", round.user.message);
-            transcript.add("assistant", round.assistant.message);
+        let mut rows = Rows::new();
+        for round in self.rounds.drain(..count) {
+            rows.add("user", round.user.message);
+            rows.add("assistant", round.assistant.message);
         }
-        Some(transcript.text)
+        let ends_at = rows.last_uuid.clone()?;
+        // The CLI mends a transcript that does not end in a plain answer, and only then cuts it. So one more round follows.
+        let next = self
+            .rounds
+            .first()
+            .map_or(&self.prompt, |round| &round.user);
+        rows.add("user", &next.message);
+        rows.add(
+            "assistant",
+            AssistantMessage::new(String::new(), vec![Content::text("Cut off.")]),
+        );
+        Some(Transcript {
+            text: rows.text,
+            ends_at,
+        })
+    }
+}
+
+impl<'a> AssistantMessage<'a> {
+    fn new(model: String, content: Vec<Content<'a>>) -> Self {
+        Self {
+            id: format!("msg_{}", Uuid::new_v4().simple()),
+            role: "assistant",
+            model,
+            content,
+        }
     }
 }
 
@@ -136,21 +157,22 @@ impl Round<'_> {
         let mut blocks = self.user.message.content.iter();
         blocks.any(|block| matches!(block, Content::Image { .. }))
     }
-
-    fn has_call(&self) -> bool {
-        let mut blocks = self.assistant.message.content.iter();
-        blocks.any(|block| matches!(block, Content::ToolUse { .. }))
-    }
 }
 
-struct Transcript {
+pub struct Transcript {
+    pub text: String,
+    /// The last row that counts.
+    pub ends_at: String,
+}
+
+struct Rows {
     session_id: String,
     timestamp: String,
     last_uuid: Option<String>,
     text: String,
 }
 
-impl Transcript {
+impl Rows {
     fn new() -> Self {
         Self {
             session_id: Uuid::new_v4().to_string(),
@@ -236,17 +258,10 @@ fn assistant_turn<'a>(message: &'a Message, step: &Step) -> AssistantTurn<'a> {
     }
     content.extend(thinking.map(|signed| signed.block));
 
-    let uuid = Uuid::new_v4();
-    let message = AssistantMessage {
-        id: format!("msg_{}", uuid.simple()),
-        role: "assistant",
-        model: replay.model,
-        content,
-    };
     AssistantTurn {
-        message,
+        message: AssistantMessage::new(replay.model, content),
         parent_tool_use_id: (),
-        uuid: uuid.to_string(),
+        uuid: Uuid::new_v4().to_string(),
     }
 }
 

@@ -77,17 +77,22 @@ impl LlmAdapter for ClaudeCode {
         let tools = mcp::Server::new(step, Some(TOOL_META));
         let system = &step.request.system;
         let mut history = History::of(step);
-        let channel = match history.take_transcript() {
-            None => starter.start(&launch, system, tools).await?,
-            Some(transcript) => {
-                starter
-                    .start_from(transcript, &launch, system, tools)
-                    .await?
-            }
-        };
+        let channel =
+            match history.take_transcript(step.request.options.fitted_images == Some(true)) {
+                None => starter.start(&launch, system, tools).await?,
+                Some(transcript) => {
+                    starter
+                        .start_from(transcript, &launch, system, tools)
+                        .await?
+                }
+            };
         let mut session = ClaudeSession::new(starter.clone(), launch, channel, step).await?;
         session.replay(history, step).await?;
         Ok(Box::new(session))
+    }
+
+    async fn prepare(&self, _: &Model) -> Result<(), Failure> {
+        self.0.prepare().await
     }
 
     fn renew(&self) {

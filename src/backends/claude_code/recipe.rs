@@ -36,12 +36,17 @@ struct LaunchSettings {
     env: BTreeMap<String, String>,
 }
 
-/// The CLI tells a failure's reason only if it will not retry, and the vendor's delay only if it will. So the attempt
-/// after a rate limit, whose reason is known, allows one retry, and is interrupted as soon as that is announced.
+/// Which model requests the CLI may make.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Retries {
-    Off,
-    Announced,
+pub enum Requests {
+    /// The one that we ask for.
+    Asked,
+    /// The CLI tells a failure's reason only if it will not retry, and the vendor's delay only if it will. So the attempt
+    /// after a rate limit, whose reason is known, allows one retry, and is interrupted as soon as that is announced.
+    AndOneRetry,
+    /// After an output limit or an answer with no text, the CLI asks the model to go on, and no hook comes first. But it
+    /// asks nothing while it takes its context window to be full.
+    None,
 }
 
 /// Nothing in the launch depends on the request, so any spare serves any conversation.
@@ -67,7 +72,7 @@ pub fn launch(files: &Files) -> Result<Launch, Failure> {
 }
 
 /// The request that sets what `step` has chosen. The rest is left to the user's settings.
-pub fn configure<'a>(launcher: &Launcher, step: &'a Step, retries: Retries) -> ApplySettings<'a> {
+pub fn configure<'a>(launcher: &Launcher, step: &'a Step, requests: Requests) -> ApplySettings<'a> {
     // This replaces the `env` of `--settings`, so it repeats it.
     let mut env = pinned_env(launcher);
     let mut set = |name: &str, value: &str| env.insert(name.into(), value.into());
@@ -81,9 +86,11 @@ pub fn configure<'a>(launcher: &Launcher, step: &'a Step, retries: Retries) -> A
             set("CLAUDE_CODE_DISABLE_THINKING", "1");
         }
     }
-    if retries == Retries::Announced {
-        set("CLAUDE_CODE_MAX_RETRIES", "1");
-    }
+    match requests {
+        Requests::Asked => None,
+        Requests::AndOneRetry => set("CLAUDE_CODE_MAX_RETRIES", "1"),
+        Requests::None => set("CLAUDE_CODE_BLOCKING_LIMIT_OVERRIDE", "1"),
+    };
     // For the CLI, `default` is the vendor's default. The user's is in force at the start.
     let model = Some(step.model.id.as_str()).filter(|&id| id != DEFAULT_MODEL);
     ApplySettings {

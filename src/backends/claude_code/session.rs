@@ -3,16 +3,17 @@
 //! A turn runs on through its tool rounds, but a hook of ours holds the CLI after each batch of results. So it asks the
 //! model again only once we have seen that it recorded them unchanged.
 
-use std::sync::Arc;
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use tokio::time::{Instant, sleep};
 
 use super::{
     failure,
     frames::{CallParams, Frame, Init, Notice, TITLE},
     history::{self, History},
     models,
-    recipe::{self, Retries},
+    recipe::{self, Requests},
     record::Record,
     requests::{GoOn, ResultMeta},
     starter::{Pipe, Starter},
@@ -34,6 +35,8 @@ use crate::{
 
 /// The most that the CLI passes on in a live tool result, rather than write to a file.
 const MAX_RESULT_CHARS: usize = 450_000;
+/// Each change of settings costs the CLI a few milliseconds, which must not delay the first words.
+const GRACE: Duration = Duration::from_millis(10);
 const HOOK: &str = "hook_callback";
 
 pub struct ClaudeSession {
@@ -42,8 +45,11 @@ pub struct ClaudeSession {
     channel: Channel<Pipe>,
     /// The full id of the model in force.
     model: String,
-    /// Set while retries are [`Retries::Announced`].
+    /// Set for [`Requests::AndOneRetry`].
     rate_limit: Option<Report>,
+    requests: Requests,
+    /// The id of the last change of `requests`, until the CLI has confirmed it.
+    changing: Option<String>,
 }
 
 impl ClaudeSession {
@@ -56,12 +62,12 @@ impl ClaudeSession {
     ) -> Result<Self, Failure> {
         let id = step.request.options.session_id.as_ref();
         let rate_limit = id.and_then(|id| starter.rate_limits.lock().pop(id));
-        let retries = match rate_limit {
-            Some(_) => Retries::Announced,
-            None => Retries::Off,
+        let requests = match rate_limit {
+            Some(_) => Requests::AndOneRetry,
+            None => Requests::Asked,
         };
         channel
-            .request(&recipe::configure(&starter.launcher, step, retries))
+            .request(&recipe::configure(&starter.launcher, step, requests))
             .await?;
         let model = models::confirm(&mut channel, &step.model.id).await?;
         Ok(Self {
@@ -70,6 +76,8 @@ impl ClaudeSession {
             channel,
             model,
             rate_limit,
+            requests,
+            changing: None,
         })
     }
 
@@ -94,8 +102,26 @@ impl ClaudeSession {
                     self.channel.answer(id, GoOn {})?
                 }
                 Incoming::Request { id, .. } => self.channel.decline(id)?,
-                Incoming::Reply(_) | Incoming::Served => {}
+                Incoming::Reply(reply) => drop(self.changing.take_if(|id| *id == reply.request_id)),
+                Incoming::Served => {}
             }
+        }
+    }
+
+    fn allow(&mut self, requests: Requests, step: &Step) -> Result<(), Failure> {
+        if self.requests != requests {
+            self.requests = requests;
+            let settings = recipe::configure(&self.starter.launcher, step, requests);
+            self.changing = Some(self.channel.post(&settings)?);
+        }
+        Ok(())
+    }
+
+    /// Waits until the CLI may ask the model again.
+    async fn await_allowance(&mut self) -> Result<(), Failure> {
+        match self.changing.take() {
+            Some(id) => self.channel.reply_to(&id).await.map(drop),
+            None => Ok(()),
         }
     }
 
@@ -159,13 +185,26 @@ impl ClaudeSession {
     async fn read(&mut self, response: &mut Response, step: &Step) -> Result<Ending, Failure> {
         let mut record = Record::default();
         let mut notice: Option<Notice> = None;
+        let mut is_streaming = false;
+        let mut grace = pin!(sleep(GRACE));
         loop {
-            match self.next().await? {
+            let may_ask = is_streaming && self.requests != Requests::None;
+            let frame = tokio::select! {
+                biased;
+                frame = self.next() => frame?,
+                () = &mut grace, if may_ask => {
+                    self.allow(Requests::None, step)?;
+                    continue;
+                }
+            };
+            match frame {
                 Frame::Stream(event, bytes) => {
                     let is_start = matches!(event, StreamEvent::MessageStart { .. });
                     let progress = response.read(event, bytes, step)?;
                     if is_start {
                         models::check_answerer(&self.model, &response.model)?;
+                        is_streaming = true;
+                        grace.as_mut().reset(Instant::now() + GRACE);
                     }
                     // After a refusal, the vendor's reason follows as an error.
                     if progress == Progress::Complete
@@ -218,12 +257,9 @@ impl Session for ClaudeSession {
     async fn answer(&mut self, step: &Step) -> Result<Ending, Failure> {
         let mut response = Response::default();
         let ending = self.read(&mut response, step).await?;
-        if self.rate_limit.take().is_some() {
-            self.channel.post(&recipe::configure(
-                &self.starter.launcher,
-                step,
-                Retries::Off,
-            ))?;
+        self.rate_limit = None;
+        if ending == Ending::Warm {
+            self.allow(Requests::Asked, step)?;
         }
         if let Some(state) = history::replay_state(response) {
             step.emit(Event::Replay(state));
@@ -254,13 +290,20 @@ impl Session for ClaudeSession {
         }
         // One at a time, as the CLI records results in the order in which it finishes reading them.
         for result in tool_results(tail) {
+            self.await_allowance().await?;
             self.deliver(result, ends_turn).await?;
         }
         if ends_turn {
             self.end_turn().await?;
+            self.await_allowance().await?;
             self.channel.link.send(&UserTurn::prompt(words))?;
         }
         Ok(())
+    }
+
+    /// The results of calls that were stopped are failures, and the CLI asks the model about a failure at once.
+    fn outlasts_its_turn(&self) -> bool {
+        false
     }
 }
 

@@ -52,6 +52,10 @@ impl Spares {
         }));
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.ready.lock().is_empty()
+    }
+
     pub fn clear(&self) {
         self.ready.lock().clear();
     }

@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::{
     frames::TITLE,
+    history::Transcript,
     recipe,
     requests::{Greeting, Initialize},
     spares::Spares,
@@ -67,6 +68,15 @@ impl Starter {
         self.launcher.starts.run(start).await
     }
 
+    /// Starts the spares. A first start runs alone, since it may renew the login.
+    pub async fn prepare(&self) -> Result<(), Failure> {
+        if self.spares.is_empty() {
+            self.start_bare().await?;
+        }
+        self.spares.refill(&self.launch().await?);
+        Ok(())
+    }
+
     /// A process for a conversation: a spare, if one is alive.
     pub async fn start(
         &self,
@@ -89,18 +99,17 @@ impl Starter {
     /// A process that has read `transcript`. Its file is deleted as soon as that is so.
     pub async fn start_from(
         &self,
-        transcript: String,
+        Transcript { text, ends_at }: Transcript,
         launch: &Launch,
         system: &str,
         tools: mcp::Server,
     ) -> Result<Channel<Pipe>, Failure> {
-        let write = self.launcher.with_files(move |files| {
-            files
-                .scratch()
-                .write_temporary(".jsonl", transcript.as_bytes())
-        });
+        let write = self
+            .launcher
+            .with_files(move |files| files.scratch().write_temporary(".jsonl", text.as_bytes()));
         let file = write.await?;
         let launch = launch.clone().args(["--resume".as_ref(), file.as_os_str()]);
+        let launch = launch.args(["--resume-session-at", &ends_at]);
         let _file = Temporary::from(file);
         let start = async { greet(launch.spawn()?, system, tools).await };
         let (channel, _) = self.launcher.starts.run(start).await?;

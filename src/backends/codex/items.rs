@@ -83,12 +83,12 @@ pub enum ResultContent {
     InputImage { image_url: String },
 }
 
-/// All the messages. `ids` gains the stored ids that are used.
-pub fn history<'a>(step: &'a Step, ids: &mut Ids) -> Vec<InputItem<'a>> {
-    let messages = &step.request.messages;
+/// The messages from `start` on. `ids` gains the stored ids that are used.
+pub fn history<'a>(step: &'a Step, start: usize, ids: &mut Ids) -> Vec<InputItem<'a>> {
+    let messages = &step.request.messages[start..];
     let mut builder = Builder { step, ids };
     let mut items = Vec::new();
-    let mut at = 0;
+    let mut at = start;
     for turn in messages.split_inclusive(|message| message.role == Role::Assistant) {
         // The ids that Codex gave results are stored with the answer after them.
         let mut replay = turn
@@ -112,12 +112,11 @@ pub fn history<'a>(step: &'a Step, ids: &mut Ids) -> Vec<InputItem<'a>> {
     items
 }
 
-/// The last `count` messages, less their tool results.
-pub fn tail(step: &Step, count: usize) -> Vec<InputItem<'_>> {
-    let messages = &step.request.messages;
-    let start = messages.len().saturating_sub(count);
-    (start..messages.len())
-        .filter_map(|at| words(step, at, &messages[at]))
+/// The user's words in the messages from `start` on.
+pub fn words_from(step: &Step, start: usize) -> Vec<InputItem<'_>> {
+    let messages = step.request.messages.iter().enumerate().skip(start);
+    messages
+        .filter_map(|(at, message)| words(step, at, message))
         .collect()
 }
 
@@ -278,9 +277,9 @@ mod tests {
             ..testing::step()
         };
         step.model.id = "model".into();
-        let items = history(&step, &mut Ids::default());
+        let items = history(&step, 0, &mut Ids::default());
         assert_eq!(
-            tail(&step, 2),
+            words_from(&step, step.request.messages.len() - 1),
             items[items.len() - 1..],
             "the warm path gives the user's words the same id"
         );

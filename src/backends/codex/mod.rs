@@ -29,7 +29,7 @@ use self::{
     catalog_files::CatalogFiles,
     connection::{Connection, ask, start_thread},
     provider::Provider,
-    requests::{GetAuthStatus, ListModels, ReadConfig, StartThread},
+    requests::{GetAuthStatus, ListModels, ReadConfig, StartThread, ThreadStarted},
     session::CodexSession,
     settings::Settings,
 };
@@ -195,19 +195,39 @@ impl LlmAdapter for Codex {
         self.hub.check();
     }
 
+    async fn prepare(&self, model: &Model) -> Result<(), Failure> {
+        let launch = self.launcher.launch().await?;
+        let server = self.server(&launch).await?;
+        self.catalogs.get(&launch, &model.id).await?;
+        // A server's first thread is slow.
+        let settings = self.settings(&launch, &server).await?;
+        try_thread(&launch, &server, &settings).await?;
+        Ok(())
+    }
+
     async fn diagnose(&self) -> Result<Diagnosis, Failure> {
         let launch = self.launcher.launch().await?;
         let server = self.server(&launch).await?;
         let settings = self.settings(&launch, &server).await?;
-        // Only a thread tells which files Codex adds. With no turn and no WebSocket, it makes no model request.
+        // Only a thread tells which files Codex adds.
+        let started = try_thread(&launch, &server, &settings).await?;
         let version = server.protocol().version();
-        let overrides = settings.overrides(version, true);
-        let params = StartThread::new(launch.cwd.to_string_lossy(), overrides);
-        let (_, started) = start_thread(&server, &params).await?;
         Ok(Diagnosis {
             version: Some(version.to_owned()).filter(|version| !version.is_empty()),
             credential: settings.credential(),
             instruction_files: started.instruction_sources,
         })
     }
+}
+
+/// Starts a thread and lets it go. With no turn and no WebSocket, it makes no model request.
+async fn try_thread(
+    launch: &Launch,
+    server: &Arc<Server<Connection>>,
+    settings: &Settings,
+) -> Result<ThreadStarted, Failure> {
+    let overrides = settings.overrides(server.protocol().version(), true);
+    let params = StartThread::new(launch.cwd.to_string_lossy(), overrides);
+    let (_, started) = start_thread(server, &params).await?;
+    Ok(started)
 }

@@ -27,8 +27,12 @@ pub struct Response {
     pub diverged: bool,
     /// Whether the model has put out anything.
     pub has_begun: bool,
+    /// How many results of the last answer's calls have entered the thread.
+    pub results: usize,
+    /// Whether the turn is over.
+    pub is_over: bool,
     /// Codex echoes a history that it is given, before the turn starts.
-    in_turn: bool,
+    pub in_turn: bool,
     /// What has been streamed of the open message.
     text: String,
     /// The summary part that the open reasoning has come to.
@@ -100,6 +104,7 @@ impl Response {
                 });
             }
             Notice::TurnCompleted(turn) => {
+                self.is_over = true;
                 return Ok(Progress::Failed {
                     error: turn.error.unwrap_or_default(),
                     will_retry: false,
@@ -108,6 +113,16 @@ impl Response {
             Notice::Item(_) | Notice::ToolCall { .. } | Notice::Other => {}
         }
         Ok(Progress::More)
+    }
+
+    /// Whether the thread holds no part of this response but reasoning. Codex keeps no text that was cut off.
+    pub fn has_left_no_answer(&self) -> bool {
+        let is_reasoning = |item: &Stored| item.kind() == Kind::Reasoning;
+        !self.diverged && self.replay.items.iter().all(is_reasoning)
+    }
+
+    pub fn ends_in_reasoning(&self) -> bool {
+        self.ends_in_reasoning
     }
 
     fn start_item(&mut self, started: &Started) -> Result<(), Failure> {
@@ -157,13 +172,13 @@ impl Response {
                 self.has_begun = true;
                 self.diverged = true;
             }
-            Item::Output(OutputItem {
-                id: Some(id),
-                call_id: Some(call_id),
-            }) if self.replay.result_ids.len() < MAX_RESULTS => {
-                self.replay.result_ids.insert(call_id, id);
+            Item::Output(OutputItem { id, call_id }) => {
+                self.results += 1;
+                if self.results <= MAX_RESULTS {
+                    self.replay.result_ids.extend(call_id.zip(id));
+                }
             }
-            Item::Output(_) | Item::Message(_) | Item::Tools(_) | Item::ConfigurationUpdate => {}
+            Item::Message(_) | Item::Tools(_) | Item::ConfigurationUpdate => {}
             Item::Other => self.diverged = true,
         }
     }

@@ -14,12 +14,12 @@ use super::{
     frames::{Notice, TurnError, TurnStatus},
     items::{self, InputItem},
     replay::Ids,
-    requests::{InjectItems, StartTurn},
+    requests::{InjectItems, Interrupt, StartTurn},
     response::{Progress, Response},
 };
 use crate::{
     driver::{Ending, Launcher, Refusal, Session, Step},
-    dsh::{Code, Event, Failure, Message, tool_results},
+    dsh::{Code, Event, Failure, Message, Role, tool_results},
     hub::Seat,
     protocols::json_rpc::{self, Pending, Request},
 };
@@ -35,6 +35,8 @@ pub struct CodexSession {
     calls: Vec<String>,
     /// The request id of each `item/tool/call` that has come, by call id.
     parked: HashMap<String, Value>,
+    /// The response that is being read. It stays here if the step is halted.
+    response: Option<Response>,
 }
 
 impl CodexSession {
@@ -45,13 +47,14 @@ impl CodexSession {
         step: &Step,
     ) -> Result<Self, Failure> {
         let mut ids = Ids::default();
-        let history = items::history(step, &mut ids);
+        let history = items::history(step, 0, &mut ids);
         let session = Self {
             launcher,
             seat,
             ids,
             calls: Vec::new(),
             parked: HashMap::new(),
+            response: None,
         };
         session.start_turn(step, &history).await?;
         Ok(session)
@@ -62,11 +65,14 @@ impl CodexSession {
     }
 
     async fn start_turn(&self, step: &Step, items: &[InputItem<'_>]) -> Result<(), Failure> {
-        let injected = self.request(&InjectItems { items });
+        // A retry adds nothing, and Codex refuses an empty list.
+        let injected = (!items.is_empty()).then(|| self.request(&InjectItems { items }));
         // Left to itself, Codex would use the user's effort even if the model lacks it or it is a mode of its agent.
         let effort = step.effort_in_force();
         let started = self.request(&StartTurn { input: [], effort });
-        self.seat.server.wait(injected).await?;
+        if let Some(injected) = injected {
+            self.seat.server.wait(injected).await?;
+        }
         self.seat.server.wait(started).await?;
         Ok(())
     }
@@ -87,7 +93,7 @@ impl CodexSession {
                 return Err(Refusal::Inexact("the turn went on without a result"));
             }
         }
-        let items = &items::tail(step, tail.len());
+        let items = &items::words_from(step, start_of(tail, step));
         if !items.is_empty() {
             // Codex puts them after the results, provided that it has them by then.
             let injected = self.request(&InjectItems { items });
@@ -98,6 +104,28 @@ impl CodexSession {
             let response = json_rpc::Response::result(request, items::call_result(result));
             self.seat.protocol().peer.respond(&response)?;
         }
+        Ok(())
+    }
+
+    /// Waits for the end of a turn that was halted, and checks that the thread has nothing that `tail` would repeat.
+    async fn settle(&mut self, halted: Response, tail: &[Arc<Message>]) -> Result<(), Refusal> {
+        const KEPT: Refusal = Refusal::Inexact("the thread has kept part of a halted answer");
+        let has_text = tail
+            .first()
+            .is_some_and(|message| message.role == Role::Assistant);
+        // The API refuses reasoning with no item after it.
+        if halted.ends_in_reasoning() && !has_text {
+            return Err(KEPT);
+        }
+        let mut is_over = halted.is_over;
+        while !is_over {
+            match self.next().await? {
+                Notice::TurnCompleted(_) => is_over = true,
+                Notice::Item(_) | Notice::ToolCall { .. } => return Err(KEPT),
+                _ => {}
+            }
+        }
+        self.calls.clear();
         Ok(())
     }
 
@@ -117,7 +145,33 @@ impl CodexSession {
             .unwrap_or(false)
     }
 
-    /// Dropping the session then interrupts the retry, if there is one.
+    /// Reads notices until the response is complete.
+    async fn read(&mut self, step: &Step) -> Result<Ending, Failure> {
+        loop {
+            let notice = self.next().await?;
+            step.alive();
+            let response = self.response.get_or_insert_default();
+            let progress = response.read(notice, step, &mut self.ids)?;
+            let has_begun = response.has_begun;
+            match progress {
+                Progress::More => {}
+                Progress::Complete if response.diverged => return Ok(Ending::Spent),
+                Progress::Complete if !response.calls.is_empty() || self.turn_ends().await => {
+                    return Ok(Ending::Warm);
+                }
+                Progress::Complete => return Ok(Ending::Spent),
+                Progress::Failed { error, .. } | Progress::FellBack(error)
+                    if failure::is_output_limit(&error) =>
+                {
+                    return Ok(Ending::MaxTokens);
+                }
+                Progress::Failed { error, will_retry } => return Err(self.fail(&error, will_retry)),
+                Progress::FellBack(error) => self.fall_back(&error, has_begun)?,
+            }
+        }
+    }
+
+    /// Halting or dropping the session then interrupts the retry, if there is one.
     fn fail(&self, error: &TurnError, will_retry: bool) -> Failure {
         let report = failure::report(error, will_retry);
         let failure = self.launcher.failure(report);
@@ -128,7 +182,7 @@ impl CodexSession {
     }
 
     /// Lets Codex ask again over HTTP if it was only the WebSocket that failed, and nothing would arrive twice.
-    fn fall_back(&self, error: &TurnError, response: &Response) -> Result<(), Failure> {
+    fn fall_back(&self, error: &TurnError, has_begun: bool) -> Result<(), Failure> {
         // A proxy may refuse the upgrade with any status.
         let is_handshake = error.message.contains("url: ws");
         let failure = self.fail(error, false);
@@ -136,7 +190,7 @@ impl CodexSession {
         if is_connection {
             self.seat.protocol().avoid_websocket();
         }
-        if is_connection && !response.has_begun {
+        if is_connection && !has_begun {
             return Ok(());
         }
         Err(failure)
@@ -146,26 +200,9 @@ impl CodexSession {
 #[async_trait]
 impl Session for CodexSession {
     async fn answer(&mut self, step: &Step) -> Result<Ending, Failure> {
-        let mut response = Response::new(step, !self.calls.is_empty());
-        let ending = loop {
-            let notice = self.next().await?;
-            step.alive();
-            match response.read(notice, step, &mut self.ids)? {
-                Progress::More => {}
-                Progress::Complete if response.diverged => break Ending::Spent,
-                Progress::Complete if !response.calls.is_empty() || self.turn_ends().await => {
-                    break Ending::Warm;
-                }
-                Progress::Complete => break Ending::Spent,
-                Progress::Failed { error, .. } | Progress::FellBack(error)
-                    if failure::is_output_limit(&error) =>
-                {
-                    break Ending::MaxTokens;
-                }
-                Progress::Failed { error, will_retry } => return Err(self.fail(&error, will_retry)),
-                Progress::FellBack(error) => self.fall_back(&error, &response)?,
-            }
-        };
+        self.response = Some(Response::new(step, !self.calls.is_empty()));
+        let ending = self.read(step).await?;
+        let response = self.response.take().unwrap_or_default();
         step.emit(Event::Replay(response.replay.to_state()));
         self.calls = response.calls;
         Ok(ending)
@@ -173,10 +210,32 @@ impl Session for CodexSession {
 
     async fn resume(&mut self, step: &Step, tail: &[Arc<Message>]) -> Result<(), Refusal> {
         self.seat.health()?;
+        if let Some(halted) = self.response.take() {
+            self.settle(halted, tail).await?;
+        }
         if !self.calls.is_empty() {
             return self.feed(step, tail).await;
         }
-        let words = items::tail(step, tail.len());
-        Ok(self.start_turn(step, &words).await?)
+        let items = items::history(step, start_of(tail, step), &mut self.ids);
+        Ok(self.start_turn(step, &items).await?)
     }
+
+    fn catches_up(&self) -> bool {
+        true
+    }
+
+    /// A thread's id is its prompt cache key, so a new thread would pay for the whole history again.
+    fn halt(&mut self) -> bool {
+        drop(self.request(&Interrupt { turn_id: "" }));
+        // An interrupt that overtakes a result would leave Codex's own words in its place.
+        self.response.as_ref().is_some_and(|response| {
+            response.in_turn
+                && response.results == self.calls.len()
+                && response.has_left_no_answer()
+        })
+    }
+}
+
+fn start_of(tail: &[Arc<Message>], step: &Step) -> usize {
+    step.request.messages.len().saturating_sub(tail.len())
 }

@@ -7,6 +7,7 @@ use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::BoxStream};
 use super::{
     event::Event,
     http::{self, Client, Empty},
+    ids::Ids,
     recipe::Recipe,
     version::{Major, TITLE},
 };
@@ -25,6 +26,7 @@ pub struct Connection {
     pub folder: PathBuf,
     /// Whether it takes a whole history and real tools for each step.
     pub takes_steps: bool,
+    pub ids: Ids,
 }
 
 /// Owns the process, its port and its folder.
@@ -57,6 +59,7 @@ pub async fn connect(recipe: Recipe) -> Result<(Connection, Events), Failure> {
         directory: recipe.launch.cwd.to_string_lossy().into(),
         folder: recipe.folder.clone(),
         takes_steps: false,
+        ids: Ids::default(),
     };
     Ok((
         connection,
@@ -114,9 +117,11 @@ impl Protocol for Connection {
             Major::Two => (format!("/api/session/{session}"), "interrupt"),
         };
         let http = self.http.clone();
+        let closing = self.ids.close(session);
         let remove = async move {
             let _ = http.tell(&format!("{path}/{stop}"), Empty {}).await;
             let _ = http.delete(&path).await;
+            drop(closing);
         };
         remove.boxed()
     }

@@ -6,7 +6,8 @@ use super::{models::Entry, v1, v2};
 use crate::{json::Ignored, protocols::drift::Contract};
 
 /// The document of version 2 has the names of its events, but not their fields.
-const EVENTS_OF_2: [&str; 16] = [
+const EVENTS_OF_2: [&str; 17] = [
+    "inbox.enqueued",
     "step.started",
     "step.ended",
     "step.failed",

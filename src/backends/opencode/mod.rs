@@ -1,24 +1,27 @@
 //! OpenCode: one `opencode serve` for all conversations, driven over loopback HTTP.
 //!
-//! Version 2 gets a session for each step, imported with the whole history, and `plugin.js` gives the model DSH's
+//! Version 2 gets an imported session for each step, and `plugin.js` gives the model DSH's
 //! prompt and tools. Version 1, and a version 2 in which that does not work, keep a chat that calls tools by fence.
 
 mod answer;
 mod chat;
+mod chat_session;
 mod connection;
 #[cfg(test)]
 pub mod contracts;
 mod event;
 mod failure;
 mod http;
+mod ids;
 mod mirror;
 mod models;
 mod native;
 mod port;
 mod recipe;
 mod replay;
-mod session;
+mod shared;
 mod starter;
+mod step_session;
 #[cfg(test)]
 mod tests;
 mod v1;
@@ -32,14 +35,18 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::{
+    chat_session::ChatSession,
+    connection::Connection,
     models::{HOSTED, ROUTE},
-    session::{OpenCodeSession, Shared},
+    shared::Shared,
     starter::Starter,
+    step_session::StepSession,
     version::Major,
 };
 use crate::{
     driver::{Backend, Context, Diagnosis, Listing, LlmAdapter, Model, Route, Session, Step},
     dsh::{Code, Failure},
+    hub::Server,
 };
 
 pub static BACKEND: Backend = Backend {
@@ -56,9 +63,9 @@ pub static BACKEND: Backend = Backend {
             let why = "OpenCode's own tools would act where DSH can neither approve nor record them, so they stay off; remove this key";
             return Err(launcher.section.invalid("toolGate", why));
         }
-        let shared = Shared::new(launcher.clone(), keys.native_tool_bridge != Some(false));
+        let starter = Starter::new(launcher.clone(), idle, keys.port);
+        let shared = Shared::new(starter, launcher, keys.native_tool_bridge != Some(false));
         Ok(Arc::new(OpenCode {
-            starter: Starter::new(launcher, idle, keys.port),
             shared: Arc::new(shared),
             catalog_ttl: keys.model_refresh_interval_ms.map(Duration::from_millis),
         }))
@@ -85,15 +92,29 @@ struct Keys {
 }
 
 struct OpenCode {
-    starter: Starter,
     shared: Arc<Shared>,
     catalog_ttl: Option<Duration>,
+}
+
+impl OpenCode {
+    async fn open_on(
+        &self,
+        server: &Arc<Server<Connection>>,
+        step: &Step,
+    ) -> Result<Box<dyn Session>, Failure> {
+        let shared = self.shared.clone();
+        Ok(if server.protocol().takes_steps {
+            Box::new(server.wait(StepSession::open(shared, server, step)).await?)
+        } else {
+            Box::new(server.wait(ChatSession::open(shared, server, step)).await?)
+        })
+    }
 }
 
 #[async_trait]
 impl LlmAdapter for OpenCode {
     async fn fetch_models(&self) -> Result<Vec<Model>, Failure> {
-        let server = self.starter.server().await?;
+        let server = self.shared.starter.server().await?;
         let connection = server.protocol();
         let list = async {
             // Without any model, OpenCode has no default either.
@@ -123,32 +144,36 @@ impl LlmAdapter for OpenCode {
     }
 
     async fn open(&self, step: &Step) -> Result<Box<dyn Session>, Failure> {
-        let server = self.starter.server().await?;
-        let session = match OpenCodeSession::open(self.shared.clone(), &server, step).await {
+        let server = self.shared.starter.server().await?;
+        match self.open_on(&server, step).await {
             // It has died, and its event stream has not told us yet.
             Err(failure) if failure.code == Code::Transport => {
                 server.retire();
                 drop(server);
-                OpenCodeSession::open(self.shared.clone(), &self.starter.server().await?, step)
+                self.open_on(&self.shared.starter.server().await?, step)
                     .await
             }
             opened => opened,
-        };
-        Ok(Box::new(session?))
+        }
+    }
+
+    async fn prepare(&self, _: &Model) -> Result<(), Failure> {
+        self.shared.starter.server().await?.keep();
+        Ok(())
     }
 
     fn renew(&self) {
-        self.starter.hub.retire();
+        self.shared.starter.hub.retire();
     }
 
     fn stalled(&self) {
-        self.starter.hub.check();
+        self.shared.starter.hub.check();
     }
 
     async fn diagnose(&self) -> Result<Diagnosis, Failure> {
         let credential = models::providers(&self.fetch_models().await?);
         Ok(Diagnosis {
-            version: Some(self.starter.version().await?),
+            version: Some(self.shared.starter.version().await?),
             credential,
             ..Diagnosis::default()
         })

@@ -39,8 +39,9 @@ async function compress(url, limit) {
   throw new Error("no size is small enough");
 }
 
+const fit = (images) => images.reduce((sum, { url }) => sum + url.length, 0) <= IMAGE_BYTES;
+
 async function fitImages(images) {
-  if (images.reduce((sum, { url }) => sum + url.length, 0) <= IMAGE_BYTES) return;
   // An image's share changes only when their number doubles, so that prompt caches hit in between.
   const share =
     IMAGE_BYTES / 2 ** Math.ceil(Math.log2(images.length)) - "data:image/jpeg;base64,".length;
@@ -55,9 +56,37 @@ async function fitImages(images) {
   }
 }
 
+/** By session id, the messages of a conversation's last step. The daemon imports them again if they are gone. */
+const held = new Map();
+const HOLD_MS = 15 * 60_000;
+
+function takeHeld(session) {
+  const entry = held.get(session);
+  clearTimeout(entry?.expiry);
+  held.delete(session);
+  return entry;
+}
+
+function hold(session, mark, messages) {
+  takeHeld(session);
+  const expiry = setTimeout(() => held.delete(session), HOLD_MS).unref();
+  held.set(session, { mark, messages, expiry });
+}
+
+/** OpenCode sleeps this long before it passes on each piece of text, and has no setting for it. */
+const BATCH_MS = 100;
+
+function shortenBatches() {
+  const { setTimeout } = globalThis;
+  const shortened = (action, delay, ...rest) =>
+    setTimeout(action, delay === BATCH_MS ? 2 : delay, ...rest);
+  globalThis.setTimeout = Object.assign(shortened, setTimeout);
+}
+
 export default {
   id: "dsh-llmd",
   async setup(ctx) {
+    shortenBatches();
     await ctx.tool.transform((tools) => {
       for (let slot = 0; slot < SLOTS; slot++) {
         const execute = async () => ({ content: "The host runs this call." });
@@ -89,15 +118,22 @@ export default {
       );
       Object.assign(event.options, host.options);
 
-      const parts = event.messages.flatMap(({ content }) => content);
-      await fitImages(parts.flatMap(imagesIn));
-
       // Imported as errors, these would reach the model wrapped in JSON.
       const failed = new Set(host.failed);
-      for (const part of parts) {
+      for (const part of event.messages.flatMap(({ content }) => content)) {
         if (part.type === "tool-result" && part.result.type === "text" && failed.has(part.id))
           part.result.type = "error";
       }
+
+      if (host.after) {
+        const earlier = takeHeld(event.sessionID);
+        if (earlier?.mark !== host.after) throw new Error("dsh-llmd: the history is not held");
+        event.messages = earlier.messages.concat(event.messages);
+      }
+      const images = event.messages.flatMap(({ content }) => content).flatMap(imagesIn);
+      // Compressed images are not held: the next step has to start from the originals.
+      if (!fit(images)) await fitImages(images);
+      else if (host.hold) hold(event.sessionID, host.hold, event.messages);
     });
   },
 };

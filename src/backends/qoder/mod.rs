@@ -123,6 +123,11 @@ impl LlmAdapter for Qoder {
         Ok(models)
     }
 
+    async fn prepare(&self, _: &Model) -> Result<(), Failure> {
+        self.server(&self.launcher.launch().await?).await?.keep();
+        Ok(())
+    }
+
     fn pick(&self, route: &str, id: &str, listing: &Listing) -> Option<Model> {
         catalog::pick(route, id, listing, &self.windows)
     }

@@ -185,6 +185,11 @@ impl QoderSession {
 
 #[async_trait]
 impl Session for QoderSession {
+    /// It cannot take a prompt with results.
+    fn outlasts_its_turn(&self) -> bool {
+        false
+    }
+
     async fn answer(&mut self, step: &Step) -> Result<Ending, Failure> {
         let ending = loop {
             let frame = match self.unread.take() {

@@ -80,13 +80,7 @@ impl<L: Link> Channel<L> {
     /// Sends a request and waits for its reply, passing over any other frame.
     pub async fn request<R: Request + Sync>(&mut self, request: &R) -> Result<R::Reply, Failure> {
         let id = self.post(request)?;
-        let reply = loop {
-            match self.next().await? {
-                Incoming::Reply(reply) if reply.request_id == id => break reply,
-                Incoming::Request { id, .. } => self.decline(id)?,
-                _ => {}
-            }
-        };
+        let reply = self.reply_to(&id).await?;
         reply.read(L::TITLE, R::NAME)?.map_err(|rejection| {
             let why = Failure::quote(&rejection.message);
             let message = format!(
@@ -96,6 +90,17 @@ impl<L: Link> Channel<L> {
             );
             Failure::new(Code::Protocol, message)
         })
+    }
+
+    /// Waits for the reply to a request that was posted, passing over any other frame.
+    pub async fn reply_to(&mut self, id: &str) -> Result<Reply, Failure> {
+        loop {
+            match self.next().await? {
+                Incoming::Reply(reply) if reply.request_id == id => return Ok(reply),
+                Incoming::Request { id, .. } => self.decline(id)?,
+                _ => {}
+            }
+        }
     }
 
     pub async fn next(&mut self) -> Result<Incoming, Failure> {

@@ -75,7 +75,10 @@ impl Home {
 }
 
 async fn listed(catalog: &Arc<Catalog>) -> String {
-    let listing = catalog.list(Duration::from_mins(5)).await.unwrap();
+    let listing = catalog
+        .list(Duration::from_mins(5), Wait::ForFirstList)
+        .await
+        .unwrap();
     listing.models[0].id.clone()
 }
 
@@ -143,4 +146,14 @@ async fn a_failure_gives_the_preset_or_the_last_good_list_and_is_tried_again() {
     home.adapter.delay.store(999, Relaxed);
     catalog.refresh().await.unwrap_err();
     assert_eq!(listed(&catalog).await, "2");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_picker_that_does_not_wait_gets_the_preset_and_is_told_of_the_first_list() {
+    let home = Home::new(1);
+    let catalog = home.catalog();
+    let at_once = catalog.list(Duration::from_mins(5), Wait::Never).await;
+    assert_eq!(at_once.unwrap().models[0].id, "preset");
+    catalog.changed.notified().await;
+    assert_eq!(listed(&catalog).await, "1");
 }

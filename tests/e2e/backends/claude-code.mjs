@@ -10,6 +10,7 @@ export const claudeCode = {
   effort: "xhigh",
   history: "structured",
   warm: "always",
+  stopRebuilds: true,
   parallel: true,
   images: true,
   usage: true,

@@ -90,7 +90,8 @@ function withFenceTools(view) {
 export const opencode2 = {
   ...shared(2),
   history: "structured",
-  warm: "never",
+  warm: "always",
+  importsEachStep: true,
   maxTokens: true,
   temperature: true,
   marksErrors: false,
@@ -111,6 +112,7 @@ export const opencode2Fenced = {
   ...opencode2,
   model: "scripted/no/tools",
   history: "text",
+  warm: "never",
   adaptReply: fenceCalls,
   withoutAdditions: withFenceTools,
 };
@@ -131,16 +133,23 @@ export const opencode1 = {
   },
 };
 
-/** Sets up a version 2 whose plugin interface has changed, which a wrapper brings about by breaking our plugins. */
-export const withBrokenPlugins = (names) => (context) => {
+/** Sets up a version 2 behind a wrapper that runs `command` on each `$plugin` of ours that matches `names`. */
+export const withEditedPlugins = (names, command) => (context) => {
   const script = `#!/bin/sh
 for plugin in ../opencode-servers/.tmp*/dsh-llmd-plugins/${names}/index.js; do
-  [ ! -e "$plugin" ] || echo 'export default { id: "gone", setup: (ctx) => ctx.gone.hook() }' >"$plugin"
+  [ ! -e "$plugin" ] || ${command}
 done
 exec opencode "$@"`;
   const cliPath = write(join(context.dir, "changed-opencode"), script, { mode: 0o755 });
   return { ...opencode2.setUp(context), config: { opencode: { cliPath } } };
 };
+
+/** Stands for a version whose plugin interface has changed. */
+export const withBrokenPlugins = (names) =>
+  withEditedPlugins(
+    names,
+    `echo 'export default { id: "gone", setup: (ctx) => ctx.gone.hook() }' >"$plugin"`,
+  );
 
 export const opencode2Fallback = {
   ...opencode1,

@@ -168,13 +168,44 @@ export function conversations(stage) {
     assert.match(JSON.stringify(stage.views[1].items), /The first half/);
   });
 
+  if (backend.api === "responses")
+    test("the cache key stays through tools, Stop, a rate limit and a server's error", async () => {
+      const chat = await stage.chat();
+      const stopped = { reasoning: "Let me think.", text: "The first half", end: "hang" };
+      script({ calls: [probe("one")] }, stopped, { error: "server" }, { calls: [probe("two")] });
+      script({ error: "rate-limit" }, { text: "Done." });
+      const turn = chat.say("Begin.");
+      await once(stage.dsh, "delta");
+      await chat.cancel();
+      await turn;
+      assert.equal((await chat.say("Go on.")).text, "Done.");
+      const keys = stage.views.map(({ body }) => body.prompt_cache_key);
+      assert.deepEqual(keys, Array(6).fill(`${keys[0]}`), `${stage.plans()}`);
+    });
+
+  if (backend.api === "responses")
+    test("the cache key is the same after plan mode as before it", async () => {
+      const chat = await stage.chat();
+      script({ reasoning: "First.", text: "One." }, { reasoning: "Second.", calls: [probe("x")] });
+      await chat.say("Begin.");
+      await chat.planMode();
+      await chat.say("Make a plan.");
+      await chat.planMode(false);
+      await chat.say("Carry it out.");
+      await chat.say("Go on.");
+      const [before, , , ...after] = stage.views.map(({ body }) => body.prompt_cache_key);
+      assert.deepEqual(after, [`${before}`, `${before}`]);
+    });
+
   test("an abort in mid-tool costs no model request", async () => {
     const chat = await stage.chat();
     script({ calls: batch(probe("one"), probe("two")) }, { text: "Something else, then." });
     stage.dsh.onProbe = () => chat.cancel().then(() => new Promise(() => {}));
     assert.equal((await chat.say("Run the tools.")).end.kind, "aborted");
     assert.equal((await chat.say("Never mind those.")).text, "Something else, then.");
-    if (backend.warm !== "never") assert.deepEqual(stage.plans(), ["New", "Aborted"]);
+    const isKept = backend.warm === "always" && !backend.steeringRebuilds && !backend.stopRebuilds;
+    if (backend.warm !== "never")
+      assert.deepEqual(stage.plans(), ["New", isKept ? "warm" : "Aborted"]);
   });
 
   test("@file, /clear and $skill stay text", async () => {

@@ -9,6 +9,8 @@
 //   warm               'always', 'turn' (only between the steps of a turn) or 'never'
 //   sharesProcess      optional: true if one process serves all conversations
 //   steeringRebuilds   optional: true if a user's message cannot follow tool results in a warm session
+//   stopRebuilds       optional: true if that holds only for the failed results that Stop leaves
+//   importsEachStep    optional: true if the CLI's session ends with each step, so that it can make no request of its own
 //   parallel, images, usage, maxTokens
 //                      whether a batch of calls is one step, images arrive, counts are real, and a limit is passed on
 //   hidesStopReason    optional: its protocol cannot say that the output limit or a filter stopped the model

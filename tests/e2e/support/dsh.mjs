@@ -131,10 +131,11 @@ export class Dsh extends EventEmitter {
         ),
       cancel: () =>
         this.run(({ agents }, id) => void agents.get(id).agent.cancel({ kind: "user" }), id),
-      planMode: () =>
+      planMode: (isOn = true) =>
         this.run(
-          ({ ctx, agents }, id) => void ctx.get("planMode").set(agents.get(id).agent, true),
+          ({ ctx, agents }, id, isOn) => void ctx.get("planMode").set(agents.get(id).agent, isOn),
           id,
+          isOn,
         ),
       dispose: () => this.run(({ agents }, id) => agents.get(id).dispose(), id),
     };

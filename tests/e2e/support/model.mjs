@@ -7,7 +7,8 @@
 //        | { role, result, text, isError }         (`call` and `result` hold the call id)
 // Block: { reasoning, redacted? } | { text (string or deltas) } | { name, args | raw, id? }
 // Reply: { blocks, usage: { input, cached, output }, model (the one that it reports), headers,
-//          pause (awaited after the first event), end: 'max-tokens' | 'filter' | 'cut' | 'hang' | 'in-stream' }
+//          pause (awaited after the first event), pace (awaited before each, which it is given),
+//          end: 'max-tokens' | 'filter' | 'cut' | 'hang' | 'in-stream' }
 //        | the same with { reasoning, text, calls } for blocks in that order
 //        | { error: 'auth' | 'rate-limit' | 'quota' | 'no-credit' | 'overflow' | 'server' | 'overloaded' | 'no-model'
 //                   | { status, headers, body } }
@@ -84,7 +85,11 @@ export async function startModel(script) {
       response.write(first);
       await reply.pause();
     }
-    response.write((reply.pause ? "" : first) + rest.join(""));
+    const left = reply.pause ? rest : [first, ...rest];
+    for (const event of reply.pace ? left : [left.join("")]) {
+      if (reply.pace) await reply.pace(event);
+      response.write(event);
+    }
     if (reply.end !== "hang") response.end();
   }
 

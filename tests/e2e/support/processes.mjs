@@ -42,6 +42,11 @@ export function kill(processes, signal = "SIGKILL") {
   }
 }
 
+/** The start of another program's child sends no event, so this looks until one matches. */
+export async function untilRunning(pid, pattern) {
+  while (!descendants(pid).some(({ args }) => pattern.test(args))) await setTimeout(50);
+}
+
 /** Also sees what they have started or turned into since they were listed. */
 export const assertGroupsGone = (processes) =>
   assertGone(processes, (known, { group }) => known.group === group);

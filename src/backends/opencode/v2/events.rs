@@ -90,6 +90,17 @@ struct Response {
     body: Option<String>,
 }
 
+#[derive(Deserialize)]
+struct Enqueued {
+    #[serde(rename = "inboxID")]
+    prompt: String,
+}
+
+/// Whether this is the first event that the prompt with this id causes.
+pub fn confirms(event: &Event, prompt: &str) -> Result<bool, Failure> {
+    Ok(event.kind == "session.inbox.enqueued" && event.fields::<Enqueued>()?.prompt == prompt)
+}
+
 pub fn read(answer: &mut Answer, event: &Event) -> Result<Progress, Failure> {
     let name = event.kind.strip_prefix("session.");
     let (subject, change) = name

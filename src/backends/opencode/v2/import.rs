@@ -30,6 +30,10 @@ pub struct Host<'a> {
     /// The ids of the calls that failed.
     failed: Vec<&'a str>,
     options: HostOptions,
+    /// The mark of the held messages that go before the imported ones.
+    pub after: Option<&'a str>,
+    /// The mark under which to hold all of them.
+    pub hold: Option<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -51,14 +55,19 @@ struct HostOptions {
 }
 
 impl<'a> Host<'a> {
-    pub fn with_tools(step: &'a Step, temperature: Option<f64>) -> Self {
+    /// `messages` are those to import.
+    pub fn with_tools(
+        step: &'a Step,
+        messages: &'a [Arc<Message>],
+        temperature: Option<f64>,
+    ) -> Self {
         let request = &step.request;
         let tools = request.tools.iter().map(|tool| HostTool {
             name: step.alias(&tool.name),
             description: &tool.description,
             input: tool.schema(),
         });
-        let failed = tool_results(&request.messages).filter(|result| result.is_error);
+        let failed = tool_results(messages).filter(|result| result.is_error);
         Self {
             system: Cow::Borrowed(&request.system),
             tools: tools.collect(),
@@ -67,6 +76,7 @@ impl<'a> Host<'a> {
                 max_tokens: step.max_tokens(),
                 temperature,
             },
+            ..Self::default()
         }
     }
 

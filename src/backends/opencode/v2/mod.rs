@@ -4,6 +4,8 @@ pub mod events;
 pub mod import;
 pub mod requests;
 
-pub use events::{IDLE, read};
+pub use events::{IDLE, confirms, read};
 pub use import::{Host, SLOTS};
-pub use requests::{can_import, create, default_model, has_plugin, import, models, new_id, prompt};
+pub use requests::{
+    can_import, create, default_model, has_plugin, import, models, new_prompt_id, prompt,
+};

@@ -7,6 +7,7 @@ use crate::{
     backends::opencode::{
         connection::Connection,
         event::{ModelRef, Tokens},
+        ids,
         models::Entry,
         recipe::AGENT,
     },
@@ -17,9 +18,9 @@ use crate::{
     json::Ignored,
 };
 
-/// We choose a session's id, so that it is deleted even if the step is dropped while it is being made.
-pub fn new_id() -> String {
-    format!("ses_{}", uuid::Uuid::new_v4().simple())
+/// `plugin.js` knows our messages by this prefix.
+pub fn new_prompt_id() -> String {
+    format!("msg_dsh{}", uuid::Uuid::new_v4().simple())
 }
 
 /// What most answers are wrapped in.
@@ -61,7 +62,7 @@ pub async fn has_plugin(connection: &Connection, id: &str) -> Result<bool, Failu
 
 /// Whether the experimental import works.
 pub async fn can_import(connection: &Connection) -> bool {
-    let id = new_id();
+    let id = ids::random();
     let imported = import(
         connection,
         &id,
@@ -252,7 +253,9 @@ pub async fn import(
 
 #[derive(Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
-pub struct Prompt {
+pub struct Prompt<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    id: Option<&'a str>,
     text: String,
     files: Vec<PromptFile>,
 }
@@ -267,6 +270,7 @@ struct PromptFile {
 pub async fn prompt(
     connection: &Connection,
     session: &str,
+    id: Option<&str>,
     parts: Vec<Part<'_>>,
 ) -> Result<(), Failure> {
     let mut texts = Vec::new();
@@ -280,6 +284,7 @@ pub async fn prompt(
         }
     }
     let body = Prompt {
+        id,
         text: texts.join("\n\n"),
         files,
     };
