@@ -40,7 +40,7 @@ impl Actor<'_> {
         self.chat.tell(&orders);
         match self.random.u8(..100) {
             0..6 => self.chat.add("user", &format!("steering at {orders}")),
-            6..8 => self.chat.request["system"] = format!("Prompt {serial}.").into(),
+            6..8 => self.chat.request["system"] = format!("Prompt {}.", serial % 3).into(),
             8 => self.chat.request["model"] = ["default", "other"][self.random.usize(..2)].into(),
             9 => {
                 self.chat.request["reasoningEffort"] =

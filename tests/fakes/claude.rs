@@ -17,6 +17,9 @@ struct Claude {
     resumed: Vec<Value>,
     open_calls: usize,
     end_turn: bool,
+    is_set_up: bool,
+    /// It takes its window to be full.
+    is_blocked: bool,
 }
 
 pub fn run(mut pipe: Pipe) {
@@ -30,6 +33,16 @@ pub fn run(mut pipe: Pipe) {
             .lines()
             .map(|row| row.parse().unwrap())
             .collect();
+        let last = std::env::args()
+            .skip_while(|arg| arg != "--resume-session-at")
+            .nth(1)
+            .unwrap();
+        let at = claude
+            .resumed
+            .iter()
+            .position(|row| row["uuid"] == last)
+            .unwrap();
+        claude.resumed.truncate(at + 1);
     }
     while let Some(frame) = pipe.receive() {
         match frame["type"].text() {
@@ -60,7 +73,13 @@ impl Claude {
                 let model = |id| json!({"value": id, "displayName": id, "supportedEffortLevels": ["low", "high"]});
                 json!({"models": [model("default"), model("other")], "account": {"tokenSource": "fake"}, "claude_code_version": "0.0.0"})
             }
+            "apply_flag_settings" if self.is_set_up => {
+                self.is_blocked =
+                    request["settings"]["env"]["CLAUDE_CODE_BLOCKING_LIMIT_OVERRIDE"] == "1";
+                Value::Null
+            }
             "apply_flag_settings" => {
+                self.is_set_up = true;
                 if let Some(id) = request["settings"]["model"].as_str() {
                     self.model_id = id.into();
                 }
@@ -145,6 +164,7 @@ impl Claude {
     }
 
     fn respond(&mut self, pipe: &mut Pipe) {
+        assert!(!self.is_blocked, "asked while blocked");
         let answer = self.model.answer();
         let event = |event: Value| json!({"type": "stream_event", "event": event});
         pipe.send(json!({"type": "system", "subtype": "status", "status": "requesting"}));

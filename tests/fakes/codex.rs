@@ -17,6 +17,8 @@ struct Thread {
     setup: Option<Value>,
     model: Model,
     unread: Vec<Value>,
+    /// What the model had seen before an answer that hangs. An interrupt drops its text.
+    before_hang: Option<View>,
     /// The request id of each open call, and its result once that has come.
     calls: Vec<(u64, Option<String>)>,
 }
@@ -37,6 +39,10 @@ pub fn run(mut pipe: Pipe) {
         let Some(method) = frame["method"].as_str() else {
             for (id, thread) in &mut threads {
                 if thread.take_result(&frame) {
+                    for _ in &thread.calls {
+                        let item = json!({"type": "function_call_output"});
+                        pipe.send(json!({"method": "rawResponseItem/completed", "params": {"threadId": id, "item": item}}));
+                    }
                     thread.respond(id, &mut requests, &mut pipe);
                 }
             }
@@ -83,6 +89,13 @@ pub fn run(mut pipe: Pipe) {
                 pipe.send(json!({"method": "turn/started", "params": {"threadId": id}}));
                 thread.respond(id, &mut requests, &mut pipe);
             }
+            ("turn/interrupt", Some(thread)) => {
+                if let Some(view) = thread.before_hang.take() {
+                    thread.model.view = view;
+                    let turn = json!({"status": "interrupted"});
+                    pipe.send(json!({"method": "turn/completed", "params": {"threadId": id, "turn": turn}}));
+                }
+            }
             ("thread/unsubscribe", _) => drop(threads.remove(id)),
             _ => {}
         }
@@ -112,6 +125,7 @@ impl Thread {
                     .hear(item["role"].text(), item["content"][0]["text"].text()),
             }
         }
+        let before = self.model.view;
         let answer = self.model.answer();
         let notice = |method: &str, key: &str, value: Value| json!({"method": method, "params": {"threadId": id, key: value}});
         answer
@@ -119,6 +133,7 @@ impl Thread {
             .iter()
             .for_each(|delta| pipe.send(notice("item/agentMessage/delta", "delta", json!(delta))));
         if answer.hangs {
+            self.before_hang = Some(before);
             return;
         }
         let message = json!({"type": "message", "role": "assistant", "content": [{"text": answer.deltas.concat()}]});

@@ -117,14 +117,21 @@ impl CodexSession {
         if halted.ends_in_reasoning() && !has_text {
             return Err(KEPT);
         }
-        let mut is_over = halted.is_over;
-        while !is_over {
-            match self.next().await? {
-                Notice::TurnCompleted(_) => is_over = true,
-                Notice::Item(_) | Notice::ToolCall { .. } => return Err(KEPT),
-                _ => {}
+        let end = async {
+            let mut is_over = halted.is_over;
+            while !is_over {
+                match self.next().await? {
+                    Notice::TurnCompleted(_) => is_over = true,
+                    Notice::Item(_) | Notice::ToolCall { .. } => return Err(KEPT),
+                    _ => {}
+                }
             }
-        }
+            Ok(())
+        };
+        let late = Err(Refusal::Inexact("a halted turn has not ended"));
+        tokio::time::timeout(TURN_END_TIMEOUT, end)
+            .await
+            .unwrap_or(late)?;
         self.calls.clear();
         Ok(())
     }
