@@ -34,7 +34,8 @@ export async function recordRecipe(home, program) {
   const weight = (start) => [statSync(`${start}.input`).size, statSync(`${start}.env`).size];
   const heavierFirst = (a, b) => weight(b)[0] - weight(a)[0] || weight(b)[1] - weight(a)[1];
   // Of a look at the version, a spare and the like, the one that was told most has run the turn.
-  const [start] = globSync(join(tap, "start.??????")).sort(heavierFirst);
+  const starts = globSync(join(tap, "*.input")).map((file) => file.slice(0, -".input".length));
+  const [start] = starts.sort(heavierFirst);
   const [cwd, ...args] = entries(`${start}.args`);
   const env = Object.fromEntries(entries(`${start}.env`).map((entry) => entry.split(/=(.*)/s)));
   const lines = read(`${start}.input`).split("\n").filter(Boolean);

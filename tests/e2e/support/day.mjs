@@ -186,7 +186,7 @@ class Day {
       name: "subagent",
       args: { description: `Part ${at}`, prompt: `${SUBAGENT} on part ${at}.` },
     });
-    await this.#work([[...Array.from({ length: count }, call)], [probe("100")]]);
+    await this.#work([Array.from({ length: count }, call), [probe("100")]]);
   }
 
   pause() {
