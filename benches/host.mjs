@@ -90,19 +90,19 @@ export async function startHost(
   };
 }
 
-/** A history of `count` messages of 2 KB that ends in an answer. */
-export function history(count, { route, model }) {
+/** A history of `count` messages that ends in an answer. */
+export function history(count, { route, model }, bytes = 2000) {
   const answer = (at) => ({
     role: "assistant",
     source: { kind: "model", provider: route, model },
-    content: [{ type: "text", text: `${at} ${filler(2000)}` }],
+    content: [{ type: "text", text: `${at} ${filler(bytes)}` }],
   });
   return Array.from({ length: count }, (_, at) =>
-    at % 2 ? answer(at) : user(`${at} ${filler(2000)}`),
+    at % 2 ? answer(at) : user(`${at} ${filler(bytes)}`),
   );
 }
 
-/** A history of `count` tool rounds of 2 KB, and then an answer. */
+/** A history of `count` tool rounds of 1 KB, and then an answer. */
 export function toolRounds(count, backend) {
   const [prompt, answer] = history(2, backend);
   const round = (_, at) => {
@@ -112,7 +112,7 @@ export function toolRounds(count, backend) {
       name: "probe",
       arguments: `{"ask":"${at}"}`,
     };
-    return [{ ...answer, content: [call] }, toolResult(call, `${at} ${filler(2000)}`)];
+    return [{ ...answer, content: [call] }, toolResult(call, `${at} ${filler(1000)}`)];
   };
   return [prompt, ...Array.from({ length: count }, round).flat(), answer];
 }

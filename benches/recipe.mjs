@@ -22,9 +22,9 @@ export async function recordRecipe(home, program) {
   write(join(tap, program), TAP, { mode: 0o755 });
   const host = await startHost({ ...home, env: { ...home.env, PATH: `${tap}:${home.env.PATH}` } });
   await host.chat().say("Show the recipe.");
-  // The daemon takes its private folders with it.
-  const theirs = join(home.dir, ".cache/dsh-llmd/run");
-  const kept = join(tap, "run");
+  // The daemon takes its private folders with it, and the next one replaces the tapped CLI's catalog.
+  const theirs = join(home.dir, ".cache/dsh-llmd");
+  const kept = join(tap, "cache");
   cpSync(theirs, kept, { recursive: true, verbatimSymlinks: true });
   await host.close();
   await settle();

@@ -79,7 +79,8 @@ need_dsh() {
 need_claude() { npm_env claude @anthropic-ai/claude-code@2.1.358; }
 
 need_linters() {
-  npm_env lint typescript@7.1.2 @types/node@26.6.13 oxlint@1.100.0 oxfmt@0.85.0
+  # DSH's page has React 18.
+  npm_env lint typescript@7.1.2 @types/react@18.3.33 @types/node@26.6.13 oxlint@1.100.0 oxfmt@0.85.0
   # The shim runs on the Node that is built into DSH, so it is checked against that one's types too.
   npm_env dsh-node-types @types/node@24.19.5
 }

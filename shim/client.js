@@ -1,13 +1,21 @@
 // DSH's calls, passed on to the daemon, which is started on the first of them and again after it has died.
 import { Daemon } from "./daemon.js";
 import { userEnvironment } from "./environment.js";
+import { createFallback } from "./limits.js";
 import { heldBy, stream } from "./requests.js";
 
 /** @import { Context, GenerateOptions, Selection } from './host.js' */
 /** @import { ModelInfo } from './wire.js' */
 
-/** @param {Context} ctx @param {(id: string) => string} daemonRoute @param {() => object} config */
-export function createClient(ctx, daemonRoute, config) {
+/**
+ * @param {Context} ctx
+ * @param {(id: string) => string | undefined} ourRoute The daemon's id for a route, if that is one of ours.
+ * @param {() => Record<string, unknown>} config
+ * @param {(routes: string[]) => void} onPresent Is told the accounts whose CLI is installed, once there is a picker.
+ */
+export function createClient(ctx, ourRoute, config, onPresent) {
+  /** @param {string} id */
+  const daemonRoute = (id) => ourRoute(id) ?? id;
   /** @type {Daemon | undefined} */
   let daemon;
   let closed = false;
@@ -20,6 +28,7 @@ export function createClient(ctx, daemonRoute, config) {
   /** The picker lists models once, and again only on this event. */
   const modelsChanged = () => {
     resolved.clear();
+    if (hasListed) findPresent();
     try {
       ctx.emit("llm/adapters-updated");
     } catch {
@@ -33,6 +42,17 @@ export function createClient(ctx, daemonRoute, config) {
     if (hasListed) daemon.notify("watch", {});
     return daemon;
   };
+  /** @param {string} method @param {object} [params] */
+  const ask = (method, params = {}) => connect().request(method, params).result;
+  // Without an answer, every route keeps its card.
+  const findPresent = () =>
+    void (
+      ctx.get("webServer") &&
+      ask("present")
+        .then(onPresent)
+        .catch(() => {})
+    );
+
   /** @param {string} provider @param {ModelInfo} model */
   const remember = (provider, model) => {
     model.provider = provider;
@@ -43,7 +63,14 @@ export function createClient(ctx, daemonRoute, config) {
   /** @param {string} sessionId */
   const turnEnded = (sessionId) => daemon?.notify("turnEnded", { sessionId });
 
+  /** @param {Selection} selection */
+  const resolveOurs = ({ provider, model }) =>
+    ourRoute(provider) ? ask("resolveModel", { provider: ourRoute(provider), model }) : undefined;
+
   return {
+    ask,
+    daemonRoute: ourRoute,
+    fallback: createFallback(ctx, () => config().fallback, resolveOurs),
     turnEnded,
     /** @param {string} sessionId */
     sessionEnded: (sessionId) =>
@@ -63,7 +90,10 @@ export function createClient(ctx, daemonRoute, config) {
     /** @param {string} provider */
     async listModels(provider) {
       const connected = connect();
-      if (!hasListed) connected.notify("watch", {});
+      if (!hasListed) {
+        connected.notify("watch", {});
+        findPresent();
+      }
       hasListed = true;
       /** @type {ModelInfo[]} */
       const models = await connected.request("listModels", {
@@ -78,8 +108,7 @@ export function createClient(ctx, daemonRoute, config) {
       const known = resolved.get(`${provider} ${model}`);
       if (known) return known;
       signal?.throwIfAborted();
-      const ask = () =>
-        connect().request("resolveModel", { provider: daemonRoute(provider), model }).result;
+      const resolve = () => ask("resolveModel", { provider: daemonRoute(provider), model });
       let abort = () => {};
       const aborted = new Promise((_, reject) =>
         signal?.addEventListener("abort", (abort = () => reject(signal.reason))),
@@ -87,7 +116,7 @@ export function createClient(ctx, daemonRoute, config) {
       // DSH does not retry this call, so one death of the daemon is got over here.
       return remember(
         provider,
-        await Promise.race([ask().catch(ask), aborted]).finally(() =>
+        await Promise.race([resolve().catch(resolve), aborted]).finally(() =>
           signal?.removeEventListener("abort", abort),
         ),
       );

@@ -1,5 +1,5 @@
 // The parts of DSH that the shim uses, in shapes that hold for every host version.
-import type { StreamParams } from "./wire.js";
+import type { Failure, ModelInfo, StreamParams } from "./wire.js";
 
 export interface Attachment {
   mediaType: string;
@@ -34,8 +34,31 @@ export interface Selection {
 export interface Session {
   id: string;
   header?: { cwd?: string; origin?: string };
-  requestHeader(): { config: Selection } | undefined;
+  requestHeader(): { config: CallConfig } | undefined;
 }
+
+export interface CallConfig extends Selection {
+  reasoningEffort?: string;
+}
+
+export interface Agent {
+  session: Session;
+}
+
+export interface FailedRequest {
+  agent: Agent;
+  turn: number;
+  step: number;
+  failure: Failure;
+  signal: AbortSignal;
+}
+
+type SessionEvent =
+  | { type: "turn/end"; data: unknown }
+  | { type: "model/selection"; data: Selection }
+  | { type: "llm/retry"; data: { provider: string; delayMs: number; failure: Failure } };
+
+type Decision = { kind: "retry" } | undefined;
 
 export interface Registration {
   (): void;
@@ -44,6 +67,7 @@ export interface Registration {
 
 export interface Llm {
   listProviders(): { id: string }[];
+  resolveModelInfo(provider: string, model: string): Promise<Pick<ModelInfo, "reasoning">>;
   listConfigurableProviders(): { provider: string }[];
   registerAdapter(routes: unknown[], ...adapter: unknown[]): Registration;
   registerConfigurableProviders(cards: unknown[], ...none: unknown[]): Registration;
@@ -88,10 +112,35 @@ export interface Volatile<Value> {
 interface Services {
   agentDefaultModel: { currentSelection(): Selection };
   attachments: Attachments;
+  commands: {
+    register(command: {
+      name: string;
+      description: string;
+      handler(invocation: { agent: Agent }): Promise<{ kind: string; text: string }>;
+    }): () => void;
+  };
+  connection: {
+    fetch?: {
+      register(route: {
+        path: string;
+        methods: string[];
+        requestBody: "buffered";
+        fetch(request: Request): Promise<Response>;
+      }): void;
+    };
+  };
   fs: { processPathFromHostPath?(path: string): string | undefined };
   launchEnvironment: {
     get(name: string): { source: string } | undefined;
     getFrom(name: string, sources: string[]): { value: string } | undefined;
+  };
+  sessionProjections: {
+    stateOf(
+      session: Session,
+      key: "tokenUsage",
+    ):
+      | { totals: Record<"uncachedInputTokens" | "cacheReadTokens" | "cacheWriteTokens", number> }
+      | undefined;
   };
   sessions: { get(id: string): Session | undefined };
   settings: {
@@ -107,11 +156,20 @@ interface Services {
 export interface Context {
   llm: Llm;
   get<Name extends keyof Services>(name: Name): Services[Name] | undefined;
+  on(event: "session/event", listener: (session: Session, event: SessionEvent) => void): void;
+  on(event: "agent/created", listener: (created: { agent: Agent }) => void): void;
   on(
-    event: "session/event",
-    listener: (session: Session, event: { type: string; data?: Selection }) => void,
+    event: "agent/request-error",
+    listener: (failed: FailedRequest, next: () => Promise<Decision>) => Promise<Decision>,
   ): void;
-  on(event: "agent/created", listener: (created: { agent: { session: Session } }) => void): void;
+  on(
+    event: "agent/request",
+    listener: (
+      request: { agent: Agent; turn: number },
+      next: () => Promise<CallConfig>,
+    ) => Promise<CallConfig>,
+    options: { prepend: boolean },
+  ): void;
   on(event: "session/disposed", listener: (session: Session) => void): void;
   on(event: "loader/volatile-update", listener: () => void): void;
   emit(event: "llm/adapters-updated"): void;

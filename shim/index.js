@@ -1,6 +1,7 @@
 // The DSH plugin. At boot it only registers the routes: the rest is loaded, and the daemon started, on first use.
 // Nothing here may throw at boot or leave a rejection unhandled: either would end DSH.
 import { RETRY_POLICY } from "./constants.js";
+import { hookLimits, offerStatus } from "./hooks.js";
 import { llm, schemas } from "./library.js";
 import { claimCards, claimRoutes, configuredRoutes } from "./routes.js";
 
@@ -30,9 +31,16 @@ export function apply(ctx, row) {
 
   /** @type {ReturnType<typeof createClient> | undefined} */
   let client;
+  /** @type {(present: string[]) => void} */
+  let onPresent = () => {};
   const load = async () => {
     const { createClient } = await import("./client.js");
-    return (client ??= createClient(ctx, (id) => routeOf(id)?.daemonId ?? id, config));
+    return (client ??= createClient(
+      ctx,
+      (id) => routeOf(id)?.daemonId,
+      config,
+      (present) => onPresent(present),
+    ));
   };
 
   const adapter = {
@@ -74,11 +82,14 @@ export function apply(ctx, row) {
   };
 
   const register = () => {
-    const claims = [claimRoutes(ctx, adapter), claimCards(ctx, name)];
+    const holdRoutes = claimRoutes(ctx, adapter);
+    const holdCards = claimCards(ctx, name);
+    onPresent = (present) => holdCards(routes.filter(({ daemonId }) => present.includes(daemonId)));
     const update = () => {
       routes = configuredRoutes(config());
       client?.reconfigure();
-      for (const claim of claims) claim(routes);
+      holdRoutes(routes);
+      holdCards(routes);
     };
     update();
     ctx.on("loader/volatile-update", update);
@@ -93,7 +104,9 @@ export function apply(ctx, row) {
     );
     ctx.on("session/event", (session, { type, data }) => {
       if (type === "turn/end") client?.turnEnded(session.id);
-      if (type === "model/selection") void prepare(() => data);
+      if (type !== "model/selection") return;
+      client?.fallback.forget(session);
+      void prepare(() => data);
     });
     // The web UI makes an agent when a conversation is opened. Elsewhere its first step follows at once.
     ctx.on("agent/created", ({ agent }) => {
@@ -106,6 +119,14 @@ export function apply(ctx, row) {
     ctx.effect(() => () => client?.close());
   };
   guarded(register);
+  guarded(() =>
+    hookLimits(
+      ctx,
+      () => client,
+      (id) => routeOf(id) !== undefined,
+    ),
+  );
+  guarded(() => offerStatus(ctx, load));
 }
 
 /** @param {() => void} action */

@@ -3,29 +3,38 @@ import { ROUTES } from "./constants.js";
 
 /** @import { Context, Registration } from './host.js' */
 /** @typedef {{ id: string, name: string, daemonId: string }} Route */
-/** @typedef {Record<string, { enabled?: unknown, providers?: unknown } | undefined>} Row */
+/** @typedef {Record<string, { enabled?: unknown, providers?: unknown, accounts?: unknown } | undefined>} Row */
 
-/**
- * The routes that are switched on. A section with a single route can give it other ids in `providers`.
- * @param {Row} [config]
- */
+/** @typedef {typeof ROUTES[number]} Known */
+
+/** A section with a single route can give it other ids in `providers`. @param {Known} route @param {unknown} given */
+function idsOf({ id: own, section }, given) {
+  const isAlone = ROUTES.filter((route) => route.section === section).length === 1;
+  /** @param {unknown} id */
+  const isFree = (id) =>
+    id && typeof id === "string" && !ROUTES.some((route) => route.id === id && id !== own);
+  const ids = isAlone && Array.isArray(given) ? given.filter(isFree) : [];
+  return ids.length > 0 ? ids : [own];
+}
+
+/** The routes that are switched on, each followed by those of its section's `accounts`. @param {Row} [config] @returns {Route[]} */
 export function configuredRoutes(config) {
-  return ROUTES.filter(({ section }) => config?.[section]?.enabled !== false).flatMap(
-    ({ id: daemonId, name, section }) => {
-      const given = config?.[section]?.providers;
-      const renames =
-        Array.isArray(given) && ROUTES.filter((route) => route.section === section).length === 1;
-      const ids = renames
-        ? given.filter(
-            (id) =>
-              id &&
-              typeof id === "string" &&
-              !ROUTES.some((route) => route.id === id && id !== daemonId),
-          )
-        : [];
-      return [...new Set(ids.length > 0 ? ids : [daemonId])].map((id) => ({ id, name, daemonId }));
-    },
-  );
+  const routes = ROUTES.flatMap((route) => {
+    const { enabled, providers, accounts } = config?.[route.section] ?? {};
+    if (enabled === false) return [];
+    const usual = idsOf(route, providers).map((id) => ({
+      id,
+      name: route.name,
+      daemonId: route.id,
+    }));
+    const names = typeof accounts === "object" ? Object.keys(accounts ?? {}) : [];
+    const named = names.map((name) => {
+      const id = `${route.id}-${name}`;
+      return { id, name: `${route.name} (${name})`, daemonId: id };
+    });
+    return [...usual, ...named.filter(({ id }) => !ROUTES.some((known) => known.id === id))];
+  });
+  return routes.filter(({ id }, at) => routes.findIndex((route) => route.id === id) === at);
 }
 
 /**

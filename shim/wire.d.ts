@@ -31,6 +31,15 @@ fittedImages?: boolean, };
 export type CancelParams = { id: number, };
 export type SessionParams = { sessionId: string, };
 export type ChunksParams = { id: number, chunks: Array<Chunk>, };
+export type UsageParams = { 
+/**
+ * With `model`, what the conversation runs on.
+ */
+provider?: string, model?: string, 
+/**
+ * Which CLIs may be asked. By default none is.
+ */
+refresh?: "current" | "all", };
 export type Chunk = { "type": "block-start", index: number, blockType: string, } | { "type": "text-delta", index: number, text: string, } | { "type": "reasoning-delta", index: number, text: string, } | { "type": "tool-call-delta", index: number, id: string, name: string, argumentsDelta: string, } | { "type": "block-end", index: number, block: WholeBlock, } | { "type": "usage", usage: Usage, } | { "type": "finish", reason: FinishReason, replayState?: { response: unknown }, };
 export type WholeBlock = { "type": "text", text: string, } | { "type": "reasoning", text: string, } | { "type": "tool-call", id: string, name: string, arguments: string, };
 export type FinishReason = { "kind": "stop" } | { "kind": "tool-calls" } | { "kind": "max-tokens" } | { "kind": "aborted", failure: Failure, } | { "kind": "error", failure: Failure, };
@@ -66,5 +75,64 @@ export type ModelInfo = { provider: string, id: string, name: string, descriptio
 /**
  * For the shim. DSH ignores it.
  */
-imageTarget?: ImageTarget, };
+imageTarget?: ImageTarget, 
+/**
+ * For the shim too: the CLI and the login that the model runs on.
+ */
+runsOn?: { section: string, account: string, }, };
 export type ImageTarget = { maxSide: number, maxBytes: number, };
+export type UsageReply = { 
+/**
+ * Only what counts for the model that was named.
+ */
+current: PlanUsage | null, accounts: Array<PlanUsage>, };
+export type PlanUsage = { route: string, title: string, plan: string | null, windows: Array<WindowUsage>, 
+/**
+ * Whether use is now paid for on top of the plan.
+ */
+paidExtra: boolean, 
+/**
+ * The limit that keeps the account from answering.
+ */
+limit: LimitReached | null, 
+/**
+ * Why the CLI could not be asked.
+ */
+error: string | null, };
+export type WindowUsage = { name: string, 
+/**
+ * The name in English.
+ */
+label: string, usedPercent: number | null, 
+/**
+ * In Unix seconds, as is `asOf`.
+ */
+resetsAt: number | null, asOf: number, };
+export type LimitReached = { name: string | null, label: string | null, resetsAt: number | null, asOf: number, };
+export type Login = { route: string, title: string, section: string, 
+/**
+ * Its key under `accounts`.
+ */
+account: string | null, state: LoginState, version: string | null, 
+/**
+ * What is billed.
+ */
+credential: string | null, 
+/**
+ * What is wrong, in the state `broken`.
+ */
+fault: string | null, 
+/**
+ * The command that makes it ready.
+ */
+fix: string | null, 
+/**
+ * `null` where the section cannot choose one.
+ */
+tier: Tier | null, 
+/**
+ * The variable that `useApiKey` passes on.
+ */
+apiKey: string | null, };
+export type LoginState = "ready" | "loggedOut" | "missing" | "broken";
+export type Tier = "standard" | "fast";

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::{
     config,
-    driver::{AccountId, Ending, Finished, Launcher, Model, Preset, Sink, Step},
+    driver::{AccountId, Ending, Finished, Launcher, Model, Preset, Sink, Step, Surroundings},
     dsh::{Message, Options, Request, Tool},
     fit::NameRules,
     process::Scratch,
@@ -63,10 +63,13 @@ pub fn launcher(preset: &str, dir: &Path) -> Arc<Launcher> {
         .clone();
     Arc::new(Launcher::new(
         AccountId::new("cli"),
+        "cli",
         Preset::parse(preset),
         section,
-        Arc::default(),
-        Arc::new(Scratch::new(dir.join("run"))),
+        &Surroundings {
+            variables: Default::default(),
+            scratch: Arc::new(Scratch::new(dir.join("run"))),
+        },
     ))
 }
 

@@ -16,3 +16,11 @@ pub fn after(delay: Duration, action: impl FnOnce() + Send + 'static) -> Timer {
         action();
     }))
 }
+
+/// The time of day, in Unix seconds.
+pub fn unix_now() -> u64 {
+    std::time::UNIX_EPOCH
+        .elapsed()
+        .unwrap_or_default()
+        .as_secs()
+}

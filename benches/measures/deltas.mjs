@@ -21,6 +21,9 @@ for (const { name, backend } of REAL) {
   };
   const adaptReply = () => ({ text: Array(COUNT).fill("~ "), pace });
   const host = await startHost(await setUp({ ...backend, adaptReply }));
+  // A first answer shares its time with the rest of the CLI's start.
+  await host.chat().say("Go.");
+  sent.length = 0;
   const delays = [];
   await host.chat().say("Go.", (text) => {
     for (const _ of text.matchAll(/~/g)) delays.push(performance.now() - sent[delays.length]);

@@ -52,7 +52,8 @@ const switches = (pid) =>
         )[1],
     )
     .reduce((sum, count) => sum + Number(count), 0);
-await settle();
+// Its helper threads end after 10 s.
+await settle(12_000);
 const before = switches(daemonPid());
 await settle(10_000);
 row("Wake-ups in 10 idle seconds", switches(daemonPid()) - before);
@@ -75,12 +76,12 @@ const picker = table("Opening the model picker with four CLIs installed", "When"
 const inWeb = { services: { webServer: {} } };
 host = await startHost(all, inWeb);
 picker("The first time ever", ms(await time(() => openPicker(host))));
-await settle(6000);
+await settle(15_000);
 picker(
   "Again",
   ms((await race({ again: () => time(() => openPicker(host)) }, { rounds: 11 })).again),
 );
-picker("CLI processes left 6 s after the first time", descendants(daemonPid()).length);
+picker("CLI processes left 15 s after the first time", descendants(daemonPid()).length);
 await host.close();
 const { restarted } = await race(
   {

@@ -22,9 +22,9 @@ const row = table(
   "Rebuilds and images, to the first delta",
   "CLI",
   "100 messages of 2 KB",
-  "2,000 messages",
+  "1,000 plain turns of 1 KB",
   "The same, the first with an image",
-  "1,000 tool rounds",
+  "1,000 tool rounds of 1 KB",
   "2 images of 480 KB",
   "20 images",
 );
@@ -41,8 +41,8 @@ for (const { name, backend } of [{ name: "The Rust fake", backend: fakeCli }, ..
   const took = await race(
     {
       short: first(history(100, backend)),
-      long: first(history(2000, backend)),
-      withImage: first(history(2000, backend).with(0, user(images(1)))),
+      long: first(history(2000, backend, 500)),
+      withImage: first(history(2000, backend, 500).with(0, user(images(1)))),
       rounds: first(toolRounds(1000, backend)),
       fewImages: first([], images(2)),
       manyImages: first([], images(20)),

@@ -159,7 +159,8 @@ async fn choose(routes: &Routes, named: Option<&str>) -> Result<(String, String)
     }
     let mut reasons = String::new();
     for account in routes.enabled_accounts() {
-        if account.only_links().await {
+        // A further account is billed only when it is named.
+        if account.name.is_some() || account.only_links().await {
             continue;
         }
         match usual_model_if_logged_in(routes, account).await {

@@ -5,9 +5,11 @@ mod doctor;
 mod exchange;
 mod host;
 mod install;
+mod login;
 mod models;
 mod package;
 mod terminal;
+mod usage;
 
 use std::{io, process::ExitCode};
 
@@ -32,6 +34,7 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
   dsh-llmd install             add the plugin to DSH
   dsh-llmd doctor              see what works, and how to fix the rest
   dsh-llmd models              list the models of your CLIs
+  dsh-llmd usage               see what is left of your plans
   dsh-llmd ask 'Say hello.'    try one without DSH")]
 struct Cli {
     /// Serve JSON-RPC on stdin and stdout, as the DSH plugin does
@@ -51,6 +54,10 @@ enum Command {
     Doctor(doctor::Args),
     /// List the models of the CLIs that are installed
     Models(models::Args),
+    /// Show what is left of each plan
+    Usage(usage::Args),
+    /// Log in to a CLI, for one account
+    Login(login::Args),
     /// Stream a model's answer, without DSH
     Ask(ask::Args),
     /// Print a completion script for a shell
@@ -96,6 +103,8 @@ impl Command {
             Self::Uninstall(args) => install::uninstall(args).await,
             Self::Doctor(args) => doctor::run(args).await,
             Self::Models(args) => models::run(args).await,
+            Self::Usage(args) => usage::run(args).await,
+            Self::Login(args) => login::run(args).await,
             Self::Ask(args) => ask::run(args).await,
             Self::Completions { shell } => {
                 let mut script = Vec::new();

@@ -43,7 +43,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         None => routes
             .enabled_accounts()
             .flat_map(|account| &account.routes)
-            .map(|route| route.id)
+            .map(|route| route.id.as_str())
             .collect(),
     };
     let spinner = terminal::spinner("Asking the CLIs for their models");

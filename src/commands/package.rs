@@ -23,12 +23,25 @@ const SHIM: &[(&str, &str)] = embed![
     "cordis.patch.yml",
     "daemon.js",
     "environment.js",
+    "hooks.js",
     "images.js",
     "index.js",
     "library.js",
+    "limits.js",
     "package.json",
     "requests.js",
     "routes.js",
+    "status.js",
+    "web/client.cards.js",
+    "web/client.form.js",
+    "web/client.js",
+    "web/client.meter.js",
+    "web/client.plan.js",
+    "web/client.styles.js",
+    "web/client.words.js",
+    "web/icon.svg",
+    "web/locale/en.json",
+    "web/locale/zh.json",
 ];
 
 /// The executable in the package at `dir`.
@@ -42,6 +55,7 @@ pub fn binary(dir: &Path) -> PathBuf {
 pub fn write(dir: &Path) -> io::Result<()> {
     let bin = dir.join("bin");
     fs::create_dir_all(&bin)?;
+    fs::create_dir_all(dir.join("web/locale"))?;
     SHIM.iter()
         .try_for_each(|(name, text)| fs::write(dir.join(name), text))?;
     fs::write(dir.join("LICENSE"), include_str!("../../LICENSE"))?;
@@ -61,14 +75,25 @@ mod tests {
 
     #[test]
     fn the_package_has_all_of_the_shim_and_the_version_of_the_crate() {
-        let files = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/shim")).unwrap();
-        for name in files.map(|file| file.unwrap().file_name().into_string().unwrap()) {
-            let for_development =
-                name.ends_with(".d.ts") || name == "tsconfig.json" || name.starts_with('.');
-            assert!(
-                for_development || SHIM.iter().any(|(embedded, _)| *embedded == name),
-                "add {name} to SHIM"
-            );
+        for folder in ["", "web/", "web/locale/"] {
+            let files = Path::new(env!("CARGO_MANIFEST_DIR"))
+                .join("shim")
+                .join(folder)
+                .read_dir()
+                .unwrap();
+            for file in files
+                .map(|file| file.unwrap())
+                .filter(|file| file.path().is_file())
+            {
+                let name = file.file_name().into_string().unwrap();
+                let for_development =
+                    name.ends_with(".d.ts") || name == "tsconfig.json" || name.starts_with('.');
+                let path = format!("{folder}{name}");
+                assert!(
+                    for_development || SHIM.iter().any(|(embedded, _)| *embedded == path),
+                    "add {path} to SHIM"
+                );
+            }
         }
         let manifest: serde_json::Value =
             serde_json::from_str(include_str!("../../shim/package.json")).unwrap();

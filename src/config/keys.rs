@@ -1,12 +1,15 @@
 //! The keys that all backends share, with their defaults. The comments become the schema's descriptions.
 
-use std::{collections::BTreeMap, ffi::OsString, num::NonZeroU32, time::Duration};
+use std::{collections::BTreeMap, ffi::OsString, num::NonZeroU32, path::PathBuf, time::Duration};
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
-use crate::process::{with_home, with_home_in_list};
+use crate::{
+    dsh::Failure,
+    process::{user_path, with_home, with_home_in_list},
+};
 
 /// Keys beside the sections.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -20,6 +23,11 @@ pub struct Shared {
     stall_timeout_seconds: Option<Seconds>,
     /// How long a model list counts as fresh. Default 300.
     model_cache_ttl_seconds: Option<Seconds>,
+    /// A turn waits for a limit that lifts within this time. Default 5.
+    wait_for_reset_minutes: Option<Minutes>,
+    /// The models, each as `ROUTE/MODEL`, on which a turn goes on after a limit. The first that works is used.
+    #[serde(rename = "fallback")]
+    _fallback: Vec<Selection>,
 }
 
 /// Keys that every section takes, and that can change under a running CLI.
@@ -45,9 +53,44 @@ pub struct CliKeys {
     /// The CLI's executable, where it is not found by itself.
     pub cli_path: Option<String>,
     /// Variables to add to the CLI's environment. A value may start with `~`.
-    env: BTreeMap<String, Scalar>,
+    pub env: Env,
     /// Pass the vendor's API key variable on, which bills by use in place of the CLI's login. Default false.
     pub use_api_key: bool,
+}
+
+/// The key of a section that adds logins.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Accounts {
+    /// Further logins to this CLI, by name. Each gets the route `ROUTE-NAME`.
+    pub accounts: BTreeMap<String, AccountKeys>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(
+    default,
+    deny_unknown_fields,
+    expecting = "an account's `home` or `env`"
+)]
+pub struct AccountKeys {
+    /// The folder in which the CLI keeps this login.
+    home: Option<String>,
+    /// Variables to add to the CLI's environment, after those of the section.
+    pub env: Env,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+pub struct Env(BTreeMap<String, Scalar>);
+
+/// The speed that the vendor is asked for.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub enum Tier {
+    Standard,
+    /// It uses up a plan sooner, or is billed on top.
+    #[serde(alias = "priority")]
+    Fast,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -91,6 +134,38 @@ impl TryFrom<f64> for Seconds {
     }
 }
 
+/// A time of up to a week. Fractions are allowed.
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(try_from = "f64")]
+struct Minutes(Duration);
+
+impl TryFrom<f64> for Minutes {
+    type Error = &'static str;
+
+    fn try_from(minutes: f64) -> Result<Self, Self::Error> {
+        let wait = Duration::try_from_secs_f64(minutes * 60.0).ok();
+        wait.filter(|wait| *wait <= Failure::MAX_WAIT)
+            .map(Self)
+            .ok_or("must be a number of minutes from 0 to 10080, which is a week")
+    }
+}
+
+/// A route and a model, as in `codex/default`.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+struct Selection;
+
+impl TryFrom<String> for Selection {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        match text.trim().split_once('/') {
+            Some((route, model)) if !route.is_empty() && !model.is_empty() => Ok(Self),
+            _ => Err("must be a route and a model, as in `codex/default`"),
+        }
+    }
+}
+
 /// YAML reads `DEBUG: 1` as a number and `CI: true` as a boolean.
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a string, a number or a boolean")]
@@ -120,6 +195,11 @@ impl Shared {
         self.idle_timeout_seconds.map_or(usual, |seconds| seconds.0)
     }
 
+    pub fn wait_for_reset(&self) -> Duration {
+        self.wait_for_reset_minutes
+            .map_or(Duration::from_mins(5), |minutes| minutes.0)
+    }
+
     pub fn stall_timeout(&self) -> Duration {
         self.stall_timeout_seconds
             .map_or(Duration::from_secs(600), |seconds| seconds.0)
@@ -142,9 +222,16 @@ impl Common {
     }
 }
 
-impl CliKeys {
-    pub fn env(&self) -> impl Iterator<Item = (&str, OsString)> {
-        self.env.iter().map(|(name, value)| {
+impl AccountKeys {
+    pub fn home(&self) -> Option<PathBuf> {
+        let home = self.home.as_deref().filter(|home| !home.trim().is_empty());
+        home.map(user_path)
+    }
+}
+
+impl Env {
+    pub fn iter(&self) -> impl Iterator<Item = (&str, OsString)> {
+        self.0.iter().map(|(name, value)| {
             let value = match value {
                 Scalar::Text(list) if name.to_uppercase().ends_with("PATH") => {
                     with_home_in_list(list)

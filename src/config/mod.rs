@@ -8,8 +8,9 @@ use std::{collections::BTreeMap, path::PathBuf, sync::LazyLock};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
+use self::keys::Accounts;
 pub use self::{
-    keys::{CliKeys, Common, LogKeys, LogLevel, Seconds, Shared},
+    keys::{AccountKeys, CliKeys, Common, LogKeys, LogLevel, Seconds, Shared, Tier},
     schema::{SectionSchema, schema},
 };
 use crate::dsh::{Code, Failure};
@@ -20,7 +21,16 @@ pub struct Section {
     /// Its key in the row.
     pub key: &'static str,
     pub cli: CliKeys,
+    /// `None` for the CLI's usual login.
+    pub account: Option<NamedAccount>,
     own: Map<String, Value>,
+}
+
+/// An entry of a section's `accounts`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct NamedAccount {
+    pub name: String,
+    pub keys: AccountKeys,
 }
 
 #[derive(Debug)]
@@ -28,6 +38,9 @@ struct Block {
     section: Section,
     common: Common,
     log: LogKeys,
+    accounts: Vec<NamedAccount>,
+    /// Whether the row has this section at all.
+    is_present: bool,
 }
 
 impl Section {
@@ -41,6 +54,25 @@ impl Section {
     /// The failure for a value of `key` that is wrong for a reason that its type cannot express.
     pub fn invalid(&self, key: &str, why: &str) -> Failure {
         invalid(&join(self.key, key), why)
+    }
+}
+
+impl NamedAccount {
+    /// What is wrong with it, if anything.
+    pub fn mistake(&self) -> Option<&'static str> {
+        let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-_".contains(c);
+        if !(1..=32).contains(&self.name.len()) || !self.name.chars().all(is_plain) {
+            return Some("a name must be up to 32 small letters, digits, `-` or `_`");
+        }
+        match self.keys.home() {
+            Some(home) if home.is_relative() => {
+                Some("`home` must be a full path, or start with `~`")
+            }
+            None if self.keys.env.iter().next().is_none() => {
+                Some("needs a `home`, such as `~/.claude-work`")
+            }
+            _ => None,
+        }
     }
 }
 
@@ -93,6 +125,15 @@ impl Config {
         self.block(name).map_or(&DEFAULTS, |block| &block.common)
     }
 
+    /// None if the section has a mistake.
+    pub fn accounts(&self, name: &str) -> &[NamedAccount] {
+        self.block(name).map_or(&[], |block| &block.accounts)
+    }
+
+    pub fn has_section(&self, name: &str) -> bool {
+        self.block(name).map_or(true, |block| block.is_present)
+    }
+
     fn block(&self, name: &str) -> Result<&Block, Failure> {
         self.sections
             .get(name)
@@ -111,18 +152,26 @@ pub fn cache_dir() -> PathBuf {
 }
 
 fn read_section(name: &'static str, block: Value) -> Result<Block, Failure> {
+    let is_present = !block.is_null();
     let mut own = object(block, name)?;
     let common = take(&mut own, name)?;
     let log = take(&mut own, name)?;
     let cli = take(&mut own, name)?;
+    let Accounts { accounts } = take(&mut own, name)?;
+    let accounts = accounts
+        .into_iter()
+        .map(|(name, keys)| NamedAccount { name, keys });
     Ok(Block {
         section: Section {
             key: name,
             cli,
+            account: None,
             own,
         },
         common,
         log,
+        accounts: accounts.collect(),
+        is_present,
     })
 }
 
@@ -237,7 +286,13 @@ mod tests {
         ] {
             let config = Config::read(json!({"a": {"env": {name: written}}}), ["a"]);
             assert_eq!(
-                config.section("a").unwrap().cli.env().collect::<Vec<_>>(),
+                config
+                    .section("a")
+                    .unwrap()
+                    .cli
+                    .env
+                    .iter()
+                    .collect::<Vec<_>>(),
                 [(name, expected.into())]
             );
         }
@@ -251,7 +306,7 @@ mod tests {
         let section = config.section("a").unwrap();
         assert_eq!(section.own::<Own>().unwrap().port, Some(1));
         assert_eq!(
-            section.cli.env().collect::<Vec<_>>(),
+            section.cli.env.iter().collect::<Vec<_>>(),
             [("F", "true".into()), ("N", "1".into())]
         );
         assert!(matches!(

@@ -3,7 +3,7 @@
 use schemars::{JsonSchema, Schema, SchemaGenerator, generate::SchemaSettings};
 use serde_json::{Map, Value, json};
 
-use super::keys::{CliKeys, Common, LogKeys, Shared};
+use super::keys::{Accounts, CliKeys, Common, LogKeys, Shared};
 
 /// The schema of a backend's own keys: `Keys::json_schema`.
 pub type SectionSchema = fn(&mut SchemaGenerator) -> Schema;
@@ -24,6 +24,7 @@ pub fn schema(sections: impl IntoIterator<Item = (&'static str, SectionSchema)>)
             own,
             Common::json_schema,
             CliKeys::json_schema,
+            Accounts::json_schema,
             LogKeys::json_schema,
         ]);
     }

@@ -6,10 +6,12 @@ use async_trait::async_trait;
 
 use super::{
     model::{Listing, Model, Row},
+    plan::Reading,
     sink::Ending,
     step::Step,
 };
 use crate::{
+    config::Tier,
     dsh::{Failure, Message},
     fit::NameRules,
 };
@@ -59,6 +61,16 @@ pub trait LlmAdapter: Send + Sync {
 
     /// Whether the CLI is logged in, at the cost of no model request.
     async fn diagnose(&self) -> Result<Diagnosis, Failure>;
+
+    /// Asks the CLI what is left of its plan, at the cost of no model request. What comes unasked goes to `Launcher::gauge`.
+    async fn read_plan(&self) -> Result<Reading, Failure> {
+        Ok(Reading::default())
+    }
+
+    /// What the preset's `login` command needs on top.
+    async fn login_flags(&self) -> Result<&'static [&'static str], Failure> {
+        Ok(&[])
+    }
 }
 
 /// One conversation inside a CLI. Dropping it interrupts the model and frees all that it holds.
@@ -113,4 +125,6 @@ pub struct Diagnosis {
     pub credential: Option<String>,
     /// Files of the user's that reach the model with every request, because the CLI has no way to leave them out.
     pub instruction_files: Vec<PathBuf>,
+    /// The tier in force, if the section can choose one.
+    pub tier: Option<Tier>,
 }

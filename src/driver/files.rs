@@ -2,7 +2,7 @@
 
 use std::{ops::Deref, path::PathBuf, sync::Arc};
 
-use super::launcher::Launcher;
+use super::{launcher::Launcher, report::Report};
 use crate::{
     dsh::{Code, Failure},
     process::{Launch, Program, Scratch, Search, Variables, blocking, stamp, user_path},
@@ -80,6 +80,10 @@ impl Files<'_> {
     /// The CLI in its private directory, with its environment and no arguments yet.
     pub fn launch(&self) -> Result<Launch, Failure> {
         let program = self.locate()?;
+        if let Some(home) = self.home().filter(|home| !home.is_dir()) {
+            let why = format!("Not logged in: there is no folder {}", home.display());
+            return Err(self.failure(Report::certain(Code::MissingCredential, why)));
+        }
         let env = self.environment_for(&program);
         Ok(Launch::new(
             &self.preset.title,

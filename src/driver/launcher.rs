@@ -9,10 +9,10 @@ use std::{
 
 use wildmatch::WildMatch;
 
-use super::{preset::Preset, report::Report, starts::Starts};
+use super::{plan::Gauge, preset::Preset, report::Report, starts::Starts};
 use crate::{
     config::Section,
-    dsh::Failure,
+    dsh::{Code, Failure},
     process::{Scratch, Variables, user_path},
 };
 
@@ -38,63 +38,103 @@ impl fmt::Display for AccountId {
 
 pub struct Launcher {
     pub account: AccountId,
+    /// The account's first route.
+    pub route: String,
     pub preset: Preset,
     pub section: Section,
     pub starts: Starts,
+    pub gauge: Arc<Gauge>,
     pub(super) scratch: Arc<Scratch>,
     /// The user's environment, before the preset and the config have had their say.
-    inherited: Arc<Variables>,
+    inherited: Variables,
+    /// What the config adds. A later one wins.
+    configured: Vec<(String, OsString)>,
+}
+
+/// What all accounts start from.
+pub struct Surroundings {
+    /// The user's environment.
+    pub variables: Variables,
+    pub scratch: Arc<Scratch>,
 }
 
 impl Launcher {
     pub fn new(
         account: AccountId,
+        route: &str,
         preset: Preset,
-        section: Section,
-        inherited: Arc<Variables>,
-        scratch: Arc<Scratch>,
+        mut section: Section,
+        around: &Surroundings,
     ) -> Self {
-        let starts = Starts::new(&preset.title, scratch.beside(&format!("{account}.start")));
+        let mut inherited = around.variables.clone();
+        let owned = |(name, value): (&str, OsString)| (name.to_owned(), value);
+        let mut configured: Vec<_> = section.cli.env.iter().map(owned).collect();
+        if let Some(named) = &section.account {
+            // These would put the usual login, or its bill, in the place of this one.
+            let is_login = matcher(preset.login_variables.iter().chain(&preset.api_keys));
+            inherited.retain(|name, _| !is_login(name));
+            configured.retain(|(name, _)| !is_login(name.as_ref()));
+            if let Some(home) = named.keys.home() {
+                let variables = preset.home_variables.iter();
+                configured.extend(variables.map(|name| (name.clone(), home.clone().into())));
+            }
+            configured.extend(named.keys.env.iter().map(owned));
+            section.cli.use_api_key = named
+                .keys
+                .env
+                .iter()
+                .any(|(name, _)| preset.api_keys.iter().any(|key| key == name));
+        }
+        let lock_file = around.scratch.beside(&format!("{account}.start"));
         Self {
             account,
+            route: route.into(),
+            starts: Starts::new(&preset.title, lock_file),
             preset,
             section,
-            starts,
-            scratch,
+            gauge: Arc::default(),
+            scratch: around.scratch.clone(),
             inherited,
+            configured,
         }
+    }
+
+    /// Whether the config sets this variable.
+    pub fn configures(&self, name: &str) -> bool {
+        self.configured.iter().any(|(other, _)| other == name)
     }
 
     /// A variable as the user has set it, in the config or else in their environment. A blank one counts as unset.
     pub fn variable(&self, name: &str) -> Option<OsString> {
         let is_named =
             |other: &OsStr| other == name || (cfg!(windows) && other.eq_ignore_ascii_case(name));
+        let inherited = self
+            .inherited
+            .iter()
+            .map(|(name, value)| (name.as_os_str(), value));
         let configured = self
-            .section
-            .cli
-            .env()
-            .find(|(other, _)| is_named(other.as_ref()))
-            .map(|(_, value)| value);
-        let inherited = || {
-            self.inherited
-                .iter()
-                .find(|(other, _)| is_named(other))
-                .map(|(_, value)| value.clone())
-        };
-        configured
-            .or_else(inherited)
-            .filter(|value| !value.is_empty())
+            .configured
+            .iter()
+            .map(|(name, value)| (name.as_ref(), value));
+        let (_, value) = inherited
+            .chain(configured)
+            .rfind(|(other, _)| is_named(other))?;
+        Some(value.clone()).filter(|value| !value.is_empty())
     }
 
     /// The vendor's API key variables that the user has set, but that the CLI does not get.
     pub fn withheld_keys(&self) -> impl Iterator<Item = &String> {
-        let is_configured = |key: &str| self.section.cli.env().any(|(name, _)| name == key);
         let keys = self
             .preset
             .api_keys
             .iter()
             .filter(|_| !self.section.cli.use_api_key);
-        keys.filter(move |key| !is_configured(key) && self.variable(key).is_some())
+        keys.filter(|key| !self.configures(key) && self.variable(key).is_some())
+    }
+
+    /// The `home` of a named account.
+    pub fn home(&self) -> Option<PathBuf> {
+        self.section.account.as_ref()?.keys.home()
     }
 
     /// The folder of each `setup` entry of the preset.
@@ -118,14 +158,7 @@ impl Launcher {
     pub(super) fn environment(&self) -> Variables {
         let cli = &self.section.cli;
         let keys = self.preset.api_keys.iter().filter(|_| !cli.use_api_key);
-        let patterns = self.preset.env_remove.iter().chain(keys);
-        let removed: Vec<_> = patterns
-            .map(|pattern| WildMatch::new_case_insensitive(pattern))
-            .collect();
-        let is_removed = |name: &OsStr| {
-            let name = name.to_string_lossy();
-            removed.iter().any(|pattern| pattern.matches(&name))
-        };
+        let is_removed = matcher(self.preset.env_remove.iter().chain(keys));
         let mut all = Variables::new();
         let mut set = |name: &OsStr, value: OsString| {
             // Windows ignores case in names, and spells one `Path`.
@@ -139,8 +172,8 @@ impl Launcher {
         for (name, value) in self.inherited.iter().filter(|(name, _)| !is_removed(name)) {
             set(name, value.clone());
         }
-        for (name, value) in cli.env() {
-            set(name.as_ref(), value);
+        for (name, value) in &self.configured {
+            set(name.as_ref(), value.clone());
         }
         for (name, value) in &self.preset.env {
             set(name.as_ref(), value.into());
@@ -153,14 +186,39 @@ impl Launcher {
         report.into_failure(&self.preset.title, &self.login_remedy())
     }
 
+    pub fn logged_out(&self) -> Failure {
+        self.failure(Report::certain(Code::MissingCredential, "Not logged in"))
+    }
+
+    pub fn login_command(&self) -> String {
+        format!("dsh-llmd login {}", self.route)
+    }
+
     pub fn login_remedy(&self) -> String {
-        let login = &self.preset.login;
-        let section = self.section.key;
+        let run = format!(
+            "Run `{}` in a terminal, which starts `{}`",
+            self.login_command(),
+            self.preset.login
+        );
+        let section = &self.section;
         match self.preset.api_keys.first() {
-            Some(key) if !self.section.cli.use_api_key => format!(
-                "Run `{login}` in a terminal, or set `{section}.useApiKey: true` to pay by use with {key}."
-            ),
-            _ => format!("Run `{login}` in a terminal."),
+            Some(key) if !section.cli.use_api_key && section.account.is_none() => {
+                format!(
+                    "{run}, or set `{}.useApiKey: true` to pay by use with {key}.",
+                    section.key
+                )
+            }
+            _ => format!("{run}."),
         }
+    }
+}
+
+fn matcher<'a>(patterns: impl Iterator<Item = &'a String>) -> impl Fn(&OsStr) -> bool {
+    let patterns: Vec<_> = patterns
+        .map(|pattern| WildMatch::new_case_insensitive(pattern))
+        .collect();
+    move |name| {
+        let name = name.to_string_lossy();
+        patterns.iter().any(|pattern| pattern.matches(&name))
     }
 }

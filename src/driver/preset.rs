@@ -30,6 +30,10 @@ pub struct Preset {
     pub env_remove: Vec<String>,
     /// Variables that would start metered billing in place of the login. Inherited only with `useApiKey`.
     pub api_keys: Vec<String>,
+    /// The variables that take a named account's `home`. Without any, the CLI can have no such account.
+    pub home_variables: Vec<String>,
+    /// Patterns of variables that hold or redirect a login. A named account has only those of its own `env`.
+    pub login_variables: Vec<String>,
     /// Where the CLI keeps its login and its settings.
     pub setup: Vec<SetupFiles>,
     /// What each warm conversation holds.

@@ -11,7 +11,7 @@ use crate::{
         Assembler, Block, Chunk, Completion, Event, Failure, FinishReason, MAX_ANSWER_BYTES,
         Message, Request, Usage,
     },
-    fit::{ArgumentMap, Tools},
+    fit::{ArgumentMap, Fitted, Tools},
 };
 
 /// How a model response ended.
@@ -93,10 +93,11 @@ impl Sink {
         })
     }
 
-    /// Says how the request was fitted: with which tools, and what to store about anything that was left out.
-    pub fn prepare(&self, tools: Arc<Tools>, left_out: Option<Value>) {
+    /// Says how the request was fitted, and what to store about anything that was left out.
+    pub fn prepare(&self, fitted: &Fitted, left_out: Option<Value>) {
         let mut state = self.state.lock();
-        state.tools = tools;
+        state.tools = fitted.tools.clone();
+        state.assembler.account = fitted.takes.account.clone();
         state.assembler.left_out = left_out;
     }
 

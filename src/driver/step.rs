@@ -4,6 +4,7 @@ use std::{borrow::Cow, sync::Arc};
 
 use super::{model::Model, sink::Sink};
 use crate::{
+    config::Tier,
     dsh::{Event, Request},
     fit::NameRules,
 };
@@ -64,6 +65,11 @@ impl Step {
         least
             .or(self.request.options.reasoning_effort.as_ref())
             .map(String::as_str)
+    }
+
+    /// `chosen` is the section's. A title is never worth a faster one.
+    pub fn tier(&self, chosen: Option<Tier>) -> Option<Tier> {
+        self.request.is_title().then_some(Tier::Standard).or(chosen)
     }
 
     /// For a CLI that has to be told the effort of the user's own settings too.

@@ -6,7 +6,9 @@ use serde_json::{Value, json};
 
 use super::{
     Block, Chunk, Code, Failure, FinishReason, Message, Request, Role, Usage, WholeBlock,
-    message::LEFT_OUT_KEY, renumbered_call_id, stop::StopFilter,
+    message::{ACCOUNT_KEY, LEFT_OUT_KEY},
+    renumbered_call_id,
+    stop::StopFilter,
 };
 
 /// Some ten times the longest answer of any model.
@@ -48,6 +50,8 @@ pub enum Completion {
 pub struct Assembler {
     /// Stored with the answer. It comes back as `Message::left_out`.
     pub left_out: Option<Value>,
+    /// Stored with a driver's state. It comes back as `Message::account`.
+    pub account: Option<String>,
     request: Arc<Request>,
     /// Chunks that nobody has taken yet.
     waiting: Vec<Chunk>,
@@ -73,6 +77,7 @@ impl Assembler {
             usage: Usage::default(),
             replay: None,
             left_out: None,
+            account: None,
             bytes: 0,
             finished: false,
         }
@@ -213,6 +218,9 @@ impl Assembler {
 
     fn replay_state(&mut self) -> Option<Value> {
         let mut state = self.replay.take();
+        if let (Some(Value::Object(state)), Some(account)) = (&mut state, self.account.take()) {
+            state.insert(ACCOUNT_KEY.into(), account.into());
+        }
         if let Some(left_out) = self.left_out.take()
             && let Value::Object(state) = state.get_or_insert_with(|| json!({}))
         {

@@ -105,3 +105,12 @@ pub struct Usage {
     pub cache_write_tokens: u64,
     pub reasoning_tokens: u64,
 }
+
+impl FinishReason {
+    pub fn failure(&self) -> Option<&Failure> {
+        match self {
+            Self::Error { failure } | Self::Aborted { failure } => Some(failure),
+            _ => None,
+        }
+    }
+}

@@ -1,8 +1,11 @@
 //! Failures, in the codes that DSH routes on.
 
-use std::{fmt::Display, time::Duration};
+use std::{
+    fmt::Display,
+    time::{Duration, UNIX_EPOCH},
+};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::redact::redact;
 
@@ -72,7 +75,7 @@ pub struct Failure {
     pub is_invalid_request: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields))]
 pub struct Limit {
@@ -85,8 +88,10 @@ pub struct Limit {
 }
 
 impl Failure {
-    /// The longest delay that our retry policy has DSH wait for. A limit that lifts later is a [`Code::Quota`].
+    /// The longest delay of a passing rate limit. A limit that lifts later is a [`Code::Quota`].
     pub const MAX_RETRY_DELAY: Duration = Duration::from_secs(300);
+    /// The longest that a user can have a turn wait.
+    pub const MAX_WAIT: Duration = Duration::from_hours(7 * 24);
 
     pub fn new(code: Code, message: impl Into<String>) -> Self {
         Self {
@@ -107,6 +112,21 @@ impl Failure {
             cause: Some(cause.to_string().into()),
             ..Self::new(code, format!("{cause}. {remedy}"))
         }
+    }
+
+    /// Adds what was not yet known of the limit, and says when it lifts.
+    pub fn with_limit(mut self, more: Limit) -> Self {
+        const YEAR_10000: u64 = 253_402_300_800;
+        let limit = self.limit.get_or_insert_default();
+        limit.name = limit.name.take().or(more.name);
+        if limit.resets_at.is_none()
+            && let Some(seconds) = more.resets_at.filter(|&at| at < YEAR_10000)
+        {
+            limit.resets_at = Some(seconds);
+            let time = humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_secs(seconds));
+            self.message += &format!(" The limit resets at {time}.");
+        }
+        self
     }
 
     pub fn retry_after(mut self, delay: Option<Duration>) -> Self {

@@ -9,6 +9,8 @@ use crate::json;
 
 /// The key of [`Message::left_out`] in a `replayState`.
 pub(super) const LEFT_OUT_KEY: &str = "leftOut";
+/// The same for [`Message::account`].
+pub(super) const ACCOUNT_KEY: &str = "account";
 /// How deep arguments and schemas may nest. Parsers stop at 128 levels, and a CLI's frame takes some of those.
 pub const MAX_DEPTH: usize = 100;
 
@@ -30,6 +32,8 @@ pub struct Message {
     pub replay: Value,
     /// What the request for this answer had to go without, as `fit` stored it beside the driver's state.
     pub left_out: Value,
+    /// The named account that `replay` came from. `None` for a CLI's usual login.
+    pub account: Option<String>,
     /// A `system` message: the prompt if it leads the history, else a notice in the user's role.
     pub system: bool,
     chars: u64,
@@ -75,6 +79,7 @@ impl Message {
             blocks,
             replay: Value::Null,
             left_out: Value::Null,
+            account: None,
             system: false,
             chars,
         }
@@ -85,6 +90,7 @@ impl Message {
         Self {
             id: self.id.clone(),
             replay: self.replay.clone(),
+            account: self.account.clone(),
             system: self.system,
             ..Self::new(self.role, blocks)
         }
@@ -232,8 +238,9 @@ impl From<Value> for Message {
         let mut replay = host
             .pointer_mut("/source/replayState/response")
             .map_or_default(Value::take);
-        let stored = replay.as_object_mut();
-        let left_out = stored.and_then(|stored| stored.shift_remove(LEFT_OUT_KEY));
+        let mut remove = |key| replay.as_object_mut()?.shift_remove(key);
+        let left_out = remove(LEFT_OUT_KEY);
+        let account = remove(ACCOUNT_KEY).and_then(|name| String::deserialize(name).ok());
         if replay == json!({}) {
             replay = Value::Null;
         }
@@ -241,6 +248,7 @@ impl From<Value> for Message {
             id: take_text(&mut host, "id"),
             replay,
             left_out: left_out.unwrap_or_default(),
+            account,
             system: role == "system",
             ..Self::new(
                 if role == "assistant" {

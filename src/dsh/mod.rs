@@ -14,5 +14,5 @@ pub use failure::{Code, Failure, Limit};
 pub use message::{
     Block, Image, MAX_DEPTH, Message, Role, ToolCall, ToolResult, renumbered_call_id, tool_results,
 };
-pub use model::{Context, Effort, ImageTarget, Modality, ModelInfo, Reasoning};
+pub use model::{Context, Effort, ImageTarget, Modality, ModelInfo, Reasoning, RunsOn};
 pub use request::{Options, Request, Tool};

@@ -22,6 +22,17 @@ pub struct ModelInfo {
     /// For the shim. DSH ignores it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image_target: Option<ImageTarget>,
+    /// For the shim too: the CLI and the login that the model runs on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(test, ts(inline))]
+    pub runs_on: Option<RunsOn>,
+}
+
+#[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct RunsOn {
+    pub section: String,
+    pub account: String,
 }
 
 #[derive(Debug, PartialEq, Serialize)]

@@ -11,7 +11,7 @@ use std::{
 use serde_json::Value;
 
 use super::{
-    Api, Tools,
+    Takes, Tools,
     content::{Content, call_as_text},
     ids::CallIds,
     recovery::LeftOut,
@@ -26,7 +26,7 @@ const FROM_ANSWER: &str = "[The answer above also held this:]";
 pub struct History<'a> {
     pub messages: Vec<Arc<Message>>,
     pub ids: CallIds,
-    api: Api,
+    takes: &'a Takes,
     tools: &'a Tools,
     left_out: LeftOut,
 }
@@ -41,11 +41,11 @@ struct OpenCall<'a> {
 type Place = (usize, usize);
 
 impl<'a> History<'a> {
-    pub fn new(api: Api, tools: &'a Tools, left_out: LeftOut) -> Self {
+    pub fn new(takes: &'a Takes, tools: &'a Tools, left_out: LeftOut) -> Self {
         Self {
             messages: Vec::new(),
             ids: CallIds::default(),
-            api,
+            takes,
             tools,
             left_out,
         }
@@ -82,7 +82,8 @@ impl<'a> History<'a> {
     fn add_answer<'m>(&mut self, answer: &'m Arc<Message>, at: usize) -> Vec<OpenCall<'m>> {
         let keeps_calls = at >= self.left_out.calls;
         // A signature holds only for the blocks that it came with.
-        let keeps_reasoning = at >= self.left_out.reasoning && keeps_calls;
+        let is_foreign = !answer.replay.is_null() && answer.account != self.takes.account;
+        let keeps_reasoning = at >= self.left_out.reasoning && keeps_calls && !is_foreign;
         let mut calls = Vec::new();
         let mut blocks = Vec::new();
         for block in &answer.blocks {
@@ -90,7 +91,7 @@ impl<'a> History<'a> {
                 Block::Text(_) => blocks.push(Cow::Borrowed(block)),
                 Block::Reasoning(_) if keeps_reasoning => blocks.push(Cow::Borrowed(block)),
                 Block::ToolCall(call) if keeps_calls => {
-                    let id = self.ids.assign(&call.id, self.api);
+                    let id = self.ids.assign(&call.id, self.takes.api);
                     blocks.push(match self.tools.call_for_model(call, &id) {
                         Cow::Borrowed(_) => Cow::Borrowed(block),
                         Cow::Owned(call) => Cow::Owned(Block::ToolCall(call)),
@@ -189,7 +190,7 @@ impl<'a> History<'a> {
 
     fn content(&self, at: usize) -> Content {
         Content {
-            api: self.api,
+            api: self.takes.api,
             images: at >= self.left_out.images,
         }
     }

@@ -41,8 +41,8 @@ use crate::dsh::{Options, Request, Role};
 pub struct Fitted {
     pub request: Arc<Request>,
     pub tools: Arc<Tools>,
+    pub takes: Takes,
     source: Arc<Request>,
-    takes: Takes,
     left_out: LeftOut,
     ids: CallIds,
 }
@@ -59,7 +59,7 @@ pub fn fit(
         Some(earlier) => earlier.tools.clone(),
         None => Arc::new(Tools::fit(&source.tools, &takes, left_out.schemas)),
     };
-    let mut history = History::new(takes.api, &tools, left_out);
+    let mut history = History::new(&takes, &tools, left_out);
     let mut done = 0;
     if let Some(earlier) = earlier.filter(|earlier| earlier.leads_to(source)) {
         done = earlier.source.messages.len();

@@ -20,6 +20,9 @@ pub struct Takes {
     pub schema_keywords: Option<Arc<[String]>>,
     /// The size of a schema above which the CLI strips it.
     pub schema_bytes: Option<usize>,
+    /// The target's named account. What another account has stored with its answers is left out.
+    #[serde(skip)]
+    pub account: Option<String>,
 }
 
 /// The API that the CLI speaks to the model.

@@ -10,20 +10,24 @@ use super::{
 };
 use crate::{
     driver::{DEFAULT_MODEL, EFFORTS, Model, Row},
-    dsh::{Code, Context, Effort, Failure, ImageTarget, Modality, ModelInfo, Reasoning},
+    dsh::{Code, Context, Effort, Failure, ImageTarget, Modality, ModelInfo, Reasoning, RunsOn},
 };
 
 /// A model under the route and the id by which DSH knows it.
 pub struct Entry {
     pub model: Model,
     image_target: Option<ImageTarget>,
+    runs_on: Option<RunsOn>,
 }
 
 impl Routes {
     /// The models for the picker, at once if any list is cached. A CLI that is not installed or is switched off has none.
     pub async fn list(&self, route: &str, wait: Wait) -> Result<Vec<Entry>, Failure> {
         let account = self.account(route)?;
-        if !account.is_enabled() {
+        // Rows that nobody has asked for would only repeat the other routes. They still run where they are saved.
+        let is_unasked =
+            !self.config.has_section(account.backend.section) && account.only_links().await;
+        if !account.is_enabled() || is_unasked {
             return Ok(Vec::new());
         }
         let mut ids = match self.ids(account, route, wait).await {
@@ -95,6 +99,7 @@ impl Routes {
         Entry {
             model,
             image_target: limits.map(|limits| limits.target()),
+            runs_on: self.account(route).ok().map(runs_on),
         }
     }
 }
@@ -105,13 +110,17 @@ async fn listed_ids(account: &Account, route: &str, wait: Wait) -> Result<Vec<St
         .catalog
         .list(account.catalog_ttl(), wait)
         .await?;
-    Ok(listing.on(route).map(|model| model.id.clone()).collect())
+    Ok(listing
+        .on(account.base_of(route))
+        .map(|model| model.id.clone())
+        .collect())
 }
 
 impl Entry {
     fn new(route: &str, id: &str, target: Target) -> Self {
         let image_target = target.takes().images.map(|limits| limits.target());
-        let is_called_default = target.model.id == DEFAULT_MODEL && target.model.route == route;
+        let runs_on = Some(runs_on(target.account));
+        let is_called_default = target.model.id == DEFAULT_MODEL && target.account.serves(route);
         let mut model = target.model;
         if id == DEFAULT_MODEL && !is_called_default {
             model.name = format!("Default ({})", name_of(&model));
@@ -121,11 +130,19 @@ impl Entry {
         Self {
             model,
             image_target,
+            runs_on,
         }
     }
 
     pub fn name(&self) -> &str {
         name_of(&self.model)
+    }
+}
+
+fn runs_on(account: &Account) -> RunsOn {
+    RunsOn {
+        section: account.backend.section.into(),
+        account: account.id.to_string(),
     }
 }
 
@@ -162,6 +179,7 @@ impl From<Entry> for ModelInfo {
             context: window.map(|context_window| Context { context_window }),
             reasoning: (!efforts.is_empty()).then_some(Reasoning { efforts }),
             image_target: entry.image_target,
+            runs_on: entry.runs_on,
         }
     }
 }

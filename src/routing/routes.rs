@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     config::Config,
-    driver::{Backend, DEFAULT_MODEL, Link, Model, Row},
+    driver::{Backend, DEFAULT_MODEL, Link, Model, Row, Surroundings},
     dsh::{Code, Failure},
     process::{Scratch, Variables},
 };
@@ -34,9 +34,11 @@ impl Routes {
         cache_dir: PathBuf,
     ) -> Self {
         let lasting = Lasting {
-            scratch: Arc::new(Scratch::new(cache_dir.join("run"))),
+            surroundings: Surroundings {
+                variables,
+                scratch: Arc::new(Scratch::new(cache_dir.join("run"))),
+            },
             cache_dir,
-            variables: Arc::new(variables),
             idle: watch::Sender::default(),
             models_changed: Arc::default(),
         };
@@ -57,10 +59,15 @@ impl Routes {
     fn read(backends: &'static [&'static Backend], row: Value, lasting: Arc<Lasting>) -> Self {
         let config = Config::read(row, backends.iter().map(|backend| backend.section));
         lasting.idle.send_replace(config.shared.idle_timeout());
-        let accounts = backends
-            .iter()
-            .map(|backend| Account::of_section(backend, &config, &lasting))
-            .collect();
+        let mut accounts: Vec<Account> = Vec::new();
+        for backend in backends {
+            let usual = accounts.len();
+            accounts.push(Account::of_section(backend, &config, &lasting));
+            for named in config.accounts(backend.section) {
+                let is_taken = |route: &str| accounts.iter().any(|account| account.serves(route));
+                accounts.push(accounts[usual].named(named, is_taken));
+            }
+        }
         Self {
             config,
             accounts,
@@ -89,10 +96,10 @@ impl Routes {
     }
 
     pub fn account(&self, route: &str) -> Result<&Account, Failure> {
-        let serves = |account: &&Account| account.routes.iter().any(|known| known.id == route);
+        let serves = |account: &&Account| account.serves(route);
         self.accounts.iter().find(serves).ok_or_else(|| {
             let routes = self.enabled_accounts().flat_map(|account| &account.routes);
-            let known: Vec<_> = routes.map(|route| route.id).collect();
+            let known: Vec<_> = routes.map(|route| route.id.as_str()).collect();
             let message = format!(
                 "There is no route {route:?}. Use one of: {}.",
                 known.join(", ")
@@ -146,9 +153,9 @@ impl Routes {
         None
     }
 
-    pub(super) async fn is_installed(&self, route: &str) -> bool {
-        match self.account(route).and_then(Account::driver) {
-            Ok(driver) => driver.launcher.locate().await.is_ok(),
+    async fn is_installed(&self, route: &str) -> bool {
+        match self.account(route) {
+            Ok(account) => account.is_installed().await,
             Err(_) => false,
         }
     }
@@ -177,7 +184,10 @@ impl Routes {
     ) -> Result<Target<'_>, Failure> {
         let account = self.account(route)?;
         let driver = account.driver()?;
-        let model = driver.catalog.find(route, id, need).await?;
+        let model = driver
+            .catalog
+            .find(account.base_of(route), id, need)
+            .await?;
         let model = model.ok_or_else(|| unknown_model(route, id))?;
         Ok(Target {
             account,

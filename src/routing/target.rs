@@ -32,7 +32,12 @@ impl Target<'_> {
     }
 
     pub fn takes(&self) -> Takes {
-        self.model.takes.over(&self.driver.launcher.preset.takes)
+        let launcher = &self.driver.launcher;
+        let named = launcher.section.account.as_ref();
+        Takes {
+            account: named.map(|account| account.name.clone()),
+            ..self.model.takes.over(&launcher.preset.takes)
+        }
     }
 }
 

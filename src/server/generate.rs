@@ -3,12 +3,17 @@
 use serde_json::json;
 use ts_rs::TS;
 
-use super::{held::MAX_HELD_SESSIONS, wire::*};
+use super::{
+    accounts::{UsageParams, UsageReply},
+    held::MAX_HELD_SESSIONS,
+    wire::*,
+};
 use crate::{
     backends::{self, ALL},
-    config,
+    config::{self, Tier},
     dsh::{Chunk, Code, Failure, FinishReason, ImageTarget, Limit, ModelInfo, Usage, WholeBlock},
     json,
+    routing::{LimitReached, Login, LoginState, PlanUsage, WindowUsage},
 };
 
 const HEADER: &str = "// Generated from the Rust source by `UPDATE_GENERATED=1 cargo test generated`. Do not edit.\n";
@@ -26,7 +31,8 @@ fn types() -> String {
         StreamParams,
         CancelParams,
         SessionParams,
-        ChunksParams
+        ChunksParams,
+        UsageParams
     );
     format!(
         "{HEADER}{params}{}",
@@ -39,7 +45,14 @@ fn types() -> String {
             Limit,
             Code,
             ModelInfo,
-            ImageTarget
+            ImageTarget,
+            UsageReply,
+            PlanUsage,
+            WindowUsage,
+            LimitReached,
+            Login,
+            LoginState,
+            Tier
         )
     )
 }
@@ -52,8 +65,9 @@ fn constants() -> String {
             .map(|route| json!({ "id": route.id, "name": route.name, "section": backend.section }))
     });
     let routes: String = routes.map(|route| format!("  {route},\n")).collect();
-    // The CLIs' own retries are off, so DSH has to wait out what a vendor asks for.
-    let retry = json!({ "mode": "normal", "maxRetries": 5, "retryableCodes": Code::RETRIED, "initialDelayMs": 500, "maxDelayMs": Failure::MAX_RETRY_DELAY.as_secs() * 1000, "jitterRatio": 0.1 });
+    // The CLIs' own retries are off, so DSH has to wait out what a vendor asks for. The daemon passes on no longer delay
+    // than the config allows.
+    let retry = json!({ "mode": "normal", "maxRetries": 5, "retryableCodes": Code::RETRIED, "initialDelayMs": 500, "maxDelayMs": (Failure::MAX_WAIT.as_secs() + 60) * 1000, "jitterRatio": 0.1 });
     format!(
         "{HEADER}export const PROTOCOL_VERSION = {PROTOCOL_VERSION}\nexport const MAX_LINE_BYTES = {MAX_LINE_BYTES}\n\
          export const MAX_HELD_SESSIONS = {MAX_HELD_SESSIONS}\nexport const NOT_HELD = {NOT_HELD}\n\

@@ -1,5 +1,6 @@
 //! The JSON-RPC loop on stdio. Knows no CLI.
 
+mod accounts;
 #[cfg(test)]
 mod generate;
 mod held;
@@ -205,6 +206,27 @@ impl Server {
                 return self.spawn(id, |_| async move {
                     let entry = routes.describe(&provider, &model).await;
                     Ok(json!(ModelInfo::from(entry)))
+                });
+            }
+            "usage" => {
+                let params = parse(params)?;
+                let routes = self.manager().routes();
+                return self.spawn(id, |_| async move {
+                    Ok(json!(accounts::usage(&routes, params).await))
+                });
+            }
+            "logins" => {
+                let routes = self.manager().routes();
+                return self.spawn(id, |_| async move { Ok(json!(routes.logins().await)) });
+            }
+            "present" => {
+                let routes = self.manager().routes();
+                return self.spawn(id, |_| async move { Ok(json!(routes.present().await)) });
+            }
+            "summary" => {
+                let routes = self.manager().routes();
+                return self.spawn(id, |_| async move {
+                    Ok(json!(accounts::summary(&routes).await))
                 });
             }
             "prepare" => {

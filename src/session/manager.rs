@@ -1,6 +1,6 @@
 //! Runs each step on a warm session where the planner allows it, else on a new one.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -9,7 +9,9 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::{
+    counts::{Counts, Start},
     lease::Lease,
+    limits,
     planner::{Choice, Reason, Seen},
     pool::{Pool, Share},
     resume::{Resting, resume},
@@ -17,7 +19,7 @@ use super::{
     title::Openings,
 };
 use crate::{
-    driver::{Ending, Finished, Session, Sink, Step},
+    driver::{Ending, Session, Sink, Step},
     dsh::{Code, Failure, FinishReason, Message, Request, Role},
     fit::{self, Fitted, recovery::LeftOut},
     routing::{Account, Driver, Need, Routes},
@@ -41,12 +43,6 @@ struct Warm {
     expiry: Option<Timer>,
 }
 
-#[derive(Clone, Debug, Default, Serialize)]
-struct Counts {
-    continued: u64,
-    rebuilt: BTreeMap<Reason, u64>,
-}
-
 #[derive(Debug, Serialize)]
 pub struct Status {
     pub streaming: usize,
@@ -68,12 +64,6 @@ struct Progress<'a> {
     /// There once it has been given the request.
     session: Option<Box<dyn Session>>,
     shelved: Option<Resting>,
-}
-
-#[derive(Clone, Copy)]
-enum Start {
-    Continued,
-    Rebuilt(Reason),
 }
 
 impl Progress<'_> {
@@ -127,7 +117,7 @@ impl Manager {
         let outcome = tokio::select! {
             biased;
             () = cancel.cancelled() => Err(Failure::new(Code::Aborted, "The request was cancelled.")),
-            outcome = self.step(&routes, &request, &sink, &mut progress) => outcome,
+            outcome = self.gauged_step(&routes, &request, &sink, &mut progress) => outcome,
             () = sink.cut() => Ok(Ending::Spent),
             () = sink.stalled(stall) => Err(stalled(&progress, stall)),
         };
@@ -141,7 +131,12 @@ impl Manager {
 
         // Nothing awaits from here on, so the session is back in the pool before DSH can hear of the finish.
         let finished = sink.finish(outcome);
-        self.record(&request, &finished, progress.start, began.elapsed());
+        self.counts
+            .lock()
+            .record(&request, &finished, progress.start, began.elapsed());
+        if finished.reason.failure().is_none() {
+            self.retries.lock().succeeded(&request);
+        }
         let is_replaced = progress
             .account
             .is_some_and(|account| !self.routes().has_driver_of(account));
@@ -160,6 +155,42 @@ impl Manager {
             FinishReason::MaxTokens | FinishReason::Error { .. } => Err(Reason::Failed),
         };
         self.put_back(progress, answer);
+    }
+
+    /// A step, whose outcome the account's gauge is told.
+    async fn gauged_step<'a>(
+        &'a self,
+        routes: &'a Routes,
+        request: &'a Arc<Request>,
+        sink: &Arc<Sink>,
+        progress: &mut Progress<'a>,
+    ) -> Result<Ending, Failure> {
+        let outcome = self.step(routes, request, sink, progress).await;
+        let (Some(account), Some((_, choice))) = (progress.account, &progress.fitted) else {
+            return outcome;
+        };
+        let driver = account.driver()?;
+        let mut failure = match outcome {
+            Ok(ending) => {
+                driver.launcher.gauge.answered();
+                return Ok(ending);
+            }
+            Err(failure) => failure,
+        };
+        if failure.code == Code::Quota {
+            // The CLI may be about to try again by itself.
+            progress.session = None;
+            failure = limits::explain(failure, driver, &choice.target.model).await;
+        }
+        // Only DSH's loop waits and asks again.
+        Err(match request.conversation() {
+            Some(_) => limits::wait_or_end(
+                failure,
+                routes.config.shared.wait_for_reset(),
+                timer::unix_now(),
+            ),
+            None => failure,
+        })
     }
 
     async fn step<'a>(
@@ -214,7 +245,7 @@ impl Manager {
         let rung = self.retries.lock().rung(request, &name);
         let left_out = LeftOut::of(request, &name, rung.as_ref());
         let fitted = fit::fit(request, takes, left_out, earlier);
-        sink.prepare(fitted.tools.clone(), rung.map(|mark| mark.to_value()));
+        sink.prepare(&fitted, rung.map(|mark| mark.to_value()));
         let step = Step {
             request: fitted.request.clone(),
             model: target.model,
@@ -308,40 +339,6 @@ impl Manager {
             }
             (answer, ..) => lease.give_up(answer.err().unwrap_or(Reason::Failed)),
         }
-    }
-
-    fn record(&self, request: &Request, finished: &Finished, start: Option<Start>, took: Duration) {
-        let failure = match &finished.reason {
-            FinishReason::Error { failure } | FinishReason::Aborted { failure } => Some(failure),
-            _ => None,
-        };
-        if failure.is_none() {
-            self.retries.lock().succeeded(request);
-        }
-        let mut rebuilt = None;
-        match start {
-            Some(Start::Continued) => self.counts.lock().continued += 1,
-            Some(Start::Rebuilt(reason)) => {
-                *self.counts.lock().rebuilt.entry(reason).or_default() += 1;
-                rebuilt = Some(reason);
-            }
-            None => {}
-        }
-        tracing::info!(
-            route = request.options.provider,
-            model = request.options.model,
-            rebuilt = rebuilt.map(debug),
-            failed = failure.map(|failure| debug(failure.code)),
-            status = failure.and_then(|failure| failure.status),
-            resets_at = failure.and_then(|failure| failure.limit.as_ref()?.resets_at),
-            cause = failure.and_then(|failure| failure.cause.as_deref()),
-            input = finished.usage.input_tokens,
-            cache_read = finished.usage.cache_read_tokens,
-            cache_write = finished.usage.cache_write_tokens,
-            output = finished.usage.output_tokens,
-            ms = took.as_millis() as u64,
-            "step"
-        );
     }
 
     fn expire_later(&self, id: &str, idle_time: Duration) -> Timer {

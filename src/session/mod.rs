@@ -1,6 +1,8 @@
 //! Warm sessions as a cache of DSH's history. Knows no wire format.
 
+mod counts;
 mod lease;
+mod limits;
 mod manager;
 mod planner;
 mod pool;

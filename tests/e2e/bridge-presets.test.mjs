@@ -28,9 +28,17 @@ for (const [cli, other] of [
     const model = `local-${cli.route}`;
     const { script, test } = stage({ ...cli, route, model });
 
-    test("the default catalog has its row alone, with the abilities of the CLI's default model", async ({
+    test("with no section, nothing is listed, and a saved row still runs", async ({
       dsh,
+      stream,
     }) => {
+      assert.deepEqual(await list(dsh, route), []);
+      assert.equal((await stream()).reason.kind, "stop");
+    });
+
+    test("the default catalog has its row alone, with the abilities of the CLI's default model", async (self) => {
+      await self.restart([{ id: "llmd", config: { ...self.home.config, agents: {} } }]);
+      const { dsh } = self;
       const rows = await list(dsh, route);
       assert.deepEqual(
         rows.map(({ id }) => id),

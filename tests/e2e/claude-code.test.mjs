@@ -7,6 +7,7 @@ import { claudeCode } from "./backends/claude-code.mjs";
 import { scenarios } from "./scenarios/index.mjs";
 import { result, user } from "./support/dsh.mjs";
 import { write } from "./support/home.mjs";
+import { logInToClaude } from "./support/plans.mjs";
 import { daemonOf, kill } from "./support/processes.mjs";
 import { PROBE, probe, stage } from "./support/stage.mjs";
 
@@ -270,15 +271,6 @@ describe("Claude Code with all hooks disabled in its settings", () => {
 });
 
 describe("Claude Code on a subscription, with an API key in the environment", () => {
-  const login = {
-    claudeAiOauth: {
-      accessToken: "made-up-login",
-      refreshToken: "none",
-      expiresAt: 4e12,
-      scopes: ["user:inference"],
-      subscriptionType: "max",
-    },
-  };
   const { script, test } = stage(claudeCode, { config: { claudeCode: {} } });
 
   test("a gateway that was meant to get the key does not get the login", async ({
@@ -286,7 +278,7 @@ describe("Claude Code on a subscription, with an API key in the environment", ()
     stream,
     views,
   }) => {
-    const file = write(join(home.dir, ".claude/.credentials.json"), login);
+    const file = logInToClaude(join(home.dir, ".claude"));
     const { failure } = (await stream()).reason;
     rmSync(file);
     assert.equal(views.length, 0);
@@ -305,7 +297,7 @@ describe("Claude Code on a subscription, with an API key in the environment", ()
   });
 
   test("once logged in, the login is billed and not the key", async ({ home, stream, views }) => {
-    write(join(home.dir, ".claude/.credentials.json"), login);
+    logInToClaude(join(home.dir, ".claude"));
     assert.equal((await stream()).reason.kind, "stop");
     assert.deepEqual(
       [views[0].headers.authorization, views[0].headers["x-api-key"]],

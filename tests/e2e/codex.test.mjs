@@ -10,6 +10,7 @@ import { codex, configure } from "./backends/codex.mjs";
 import { scenarios } from "./scenarios/index.mjs";
 import { result, user } from "./support/dsh.mjs";
 import { binary, run, toolBin, write } from "./support/home.mjs";
+import { logInToCodex } from "./support/plans.mjs";
 import { assertGone, clisOf } from "./support/processes.mjs";
 import { PROBE, probe, stage } from "./support/stage.mjs";
 
@@ -367,30 +368,7 @@ describe("Codex on its own provider, with an API key in the environment", () => 
     model,
     views,
   }) => {
-    const claims = {
-      email: "user@example.com",
-      exp: 4e9,
-      "https://api.openai.com/auth": { chatgpt_plan_type: "plus", chatgpt_account_id: "made-up" },
-    };
-    const token = [{ alg: "none" }, claims, "unsigned"]
-      .map((part) => Buffer.from(JSON.stringify(part)).toString("base64url"))
-      .join(".");
-    const tokens = {
-      id_token: token,
-      access_token: token,
-      refresh_token: "none",
-      account_id: "made-up",
-    };
-    write(join(home.dir, ".codex/auth.json"), {
-      auth_mode: "chatgpt",
-      tokens,
-      last_refresh: new Date().toISOString(),
-    });
-    const url = `${model.url}/v1`;
-    write(
-      join(home.dir, ".codex/config.toml"),
-      `openai_base_url = "${url}"\nchatgpt_base_url = "${url}"\nfeatures.enable_request_compression = false`,
-    );
+    const token = logInToCodex(join(home.dir, ".codex"), model);
     await self.restart();
     script({ calls: [probe("x")] }, { text: "Done." });
     const { end, text } = await (await chat()).say("Go.");

@@ -5,10 +5,9 @@ import { readFileSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { DatabaseSync } from "node:sqlite";
 import { describe } from "node:test";
-import { bareServer } from "../../benches/floors/opencode-server.mjs";
-import { configFile, opencode1, opencode2, withBrokenPlugins } from "./backends/opencode.mjs";
+import { opencode1, opencode2, withBrokenPlugins } from "./backends/opencode.mjs";
 import { Dsh, result, user } from "./support/dsh.mjs";
-import { write } from "./support/home.mjs";
+import { logIn1, logIn2 } from "./support/opencode-logins.mjs";
 import { assertGone, daemonOf, descendants, kill } from "./support/processes.mjs";
 import { PROBE, probe, stage } from "./support/stage.mjs";
 
@@ -34,40 +33,6 @@ async function converse({ script, selection }, dsh) {
   assert.equal((await dsh.stream({ ...request, messages })).reason.kind, "error");
 }
 
-function removeConfiguredKey({ dir }) {
-  const config = JSON.parse(readFileSync(configFile(dir)));
-  delete config.provider.scripted.options.apiKey;
-  write(configFile(dir), config);
-}
-
-function logIn1(home) {
-  removeConfiguredKey(home);
-  write(join(home.dir, ".local/share/opencode/auth.json"), {
-    scripted: { type: "api", key: STORED_KEY },
-  });
-}
-
-/** Logs in with the user's own OpenCode 2, which also makes a session. */
-async function logIn2(home) {
-  removeConfiguredKey(home);
-  const own = await bareServer({
-    env: home.env,
-    dir: home.project,
-    args: ["--stdio"],
-    events: "/api/event",
-  });
-  try {
-    const connect = () =>
-      own.call("POST", "/api/integration/scripted/connect/key", { key: STORED_KEY });
-    await own.call("GET", "/api/integration").catch(() => {});
-    await own.until(({ type }) => type === "model.updated");
-    await connect();
-    await own.call("POST", "/api/session", { title: "dsh-llmd" });
-  } finally {
-    await own.close();
-  }
-}
-
 function loginsAndSessions({ dir }) {
   using database = new DatabaseSync(join(dir, ".local/share/opencode/opencode.db"), {
     readOnly: true,
@@ -76,22 +41,22 @@ function loginsAndSessions({ dir }) {
   return tables.map((table) => database.prepare(`SELECT * FROM ${table}`).all());
 }
 
-for (const [name, backend, prepare] of [
+for (const [name, backend, logIn] of [
   ["OpenCode 2", opencode2, logIn2],
   ["OpenCode 1", opencode1, logIn1],
   ["OpenCode 2 with no plugin", { ...opencode1, setUp: withBrokenPlugins("*") }],
 ]) {
   describe(`${name}: the disk`, () => {
-    const { script, test } = stage(backend, { prepare });
+    const { script, test } = stage(backend, { prepare: (home) => logIn?.(home, STORED_KEY) });
 
     test("a conversation leaves nothing, and the user's login works", async (self) => {
-      const before = prepare === logIn2 && loginsAndSessions(self.home);
+      const before = logIn === logIn2 && loginsAndSessions(self.home);
       await converse(self, self.dsh);
       const daemon = daemonOf(self.dsh);
       await self.restart();
       await assertGone([daemon]);
       assert.deepEqual(filesWithCanary(self.home.dir), []);
-      if (prepare) assert.equal(self.views[0].headers.authorization, `Bearer ${STORED_KEY}`);
+      if (logIn) assert.equal(self.views[0].headers.authorization, `Bearer ${STORED_KEY}`);
       if (before) {
         assert.deepEqual([before[0].length, before[1].length], [1, 1]);
         assert.deepEqual(loginsAndSessions(self.home), before);

@@ -1,33 +1,17 @@
-// DSH's web UI in headless Chromium. With SCREENSHOT=file, it also saves the picture of the picker for the README.
+// The picker and the chat of DSH's web UI.
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
-import { on } from "node:events";
-import { cpSync, existsSync, mkdirSync, symlinkSync } from "node:fs";
-import { createRequire } from "node:module";
-import { delimiter, join } from "node:path";
-import { createInterface } from "node:readline";
+import { mkdirSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
 import { after, before, describe, it } from "node:test";
-import { ROUTES } from "../../shim/constants.js";
 import { claudeCode } from "./backends/claude-code.mjs";
 import { fakeCli } from "./backends/qoder.mjs";
-import { binary, createHome, root, run, toolBin, write } from "./support/home.mjs";
-import { untilRunning } from "./support/processes.mjs";
+import { createHome, toolBin, write } from "./support/home.mjs";
 import { startModel } from "./support/model.mjs";
-
-const { chromium } = createRequire(join(root, ".tools/playwright/"))("playwright-core");
+import { untilRunning } from "./support/processes.mjs";
+import { startWeb } from "./support/web.mjs";
 
 describe("the web UI", () => {
-  let model, home, dsh, browser, page;
-  const click = (role, name) => page.getByRole(role, { name }).first().click();
-  const open = async (menu) => {
-    await click("button", /^Select model/);
-    await click("menuitem", menu);
-  };
-  const group = (name) => page.getByRole("group", { name, exact: true });
-  const send = async (text) => {
-    await page.locator("textarea, [contenteditable=true]").first().fill(text);
-    await click("button", "Send message");
-  };
+  let model, home, web, dsh, page, click, group, open, send;
 
   before(async () => {
     model = await startModel(({ tools, items }) => {
@@ -43,57 +27,14 @@ describe("the web UI", () => {
       path: [toolBin("claude"), toolBin("codex")],
     });
     home = await createHome({ ...claudeCode, setUp }, model);
-    await run(binary, ["install", "--profile", "web"], { env: home.env });
-    const profile = join(home.env.DSH_HOME, "profiles/web");
-    cpSync(
-      join(import.meta.dirname, "support/workspace-plugin.mjs"),
-      join(profile, "workspace-plugin.mjs"),
-    );
-    write(join(profile, "cordis.patch.yml"), [
-      { id: "llmd", config: home.config },
-      { insert: [{ id: "workspace-plugin", name: "./workspace-plugin.mjs" }] },
-    ]);
     write(join(home.project, "notes.txt"), "eleven zebras");
-    dsh = spawn(home.dshProgram, ["web", "--no-open", "--port", "4555"], {
-      env: home.env,
-      cwd: home.project,
-      stdio: ["ignore", "pipe", "inherit"],
-    });
-    let site;
-    for await (const [line] of on(createInterface({ input: dsh.stdout }), "line")) {
-      site = line.match(/http:\S+/)?.[0];
-      if (site) break;
-    }
-
-    const candidates = process.env.PATH.split(delimiter).flatMap((folder) =>
-      ["chromium", "chromium-browser", "google-chrome"].map((name) => join(folder, name)),
-    );
-    browser = await chromium.launch({
-      executablePath: candidates.find(existsSync),
-      args: ["--disable-background-networking"],
-    });
-    page = await browser.newPage({ locale: "en-US", viewport: { width: 1100, height: 960 } });
-    // With loopback as the only network, the browser calls itself offline and the page would not connect.
-    await page.addInitScript(() =>
-      Object.defineProperty(Navigator.prototype, "onLine", { get: () => true }),
-    );
-    await page.goto(site);
-    await click("button", "Continue");
+    web = await startWeb(home);
+    ({ dsh, page, click, group, open, send } = web);
   });
 
   after(async () => {
-    await browser?.close();
-    dsh?.kill();
+    await web?.close();
     model.close();
-  });
-
-  it("shows a card for each route under Settings > Models", async () => {
-    await click("button", "Account menu");
-    await click("menuitem", "Settings");
-    await click("button", "Models");
-    for (const { id, name } of ROUTES)
-      await page.getByRole("button", { name: `Edit ${name} (${id})` }).waitFor();
-    await page.getByRole("dialog").getByRole("button", { name: "Close" }).click();
   });
 
   it("lists installed CLIs as groups, and chats with a tool call on the chosen model and effort", async () => {
@@ -101,16 +42,9 @@ describe("the web UI", () => {
     await click("button", "Select model");
     await group("Codex").getByRole("menuitemradio").first().waitFor();
     assert.equal(await group("Qoder").count(), 0);
-    if (process.env.SCREENSHOT) {
-      await page.addStyleTag({
-        content: "[role=menu], [role=menu] > * { max-height: 412px !important }",
-      });
-      await group("Claude Code").evaluate((element) => element.scrollIntoView());
-      await page.screenshot({
-        path: process.env.SCREENSHOT,
-        clip: { x: 0, y: 0, width: 1100, height: 600 },
-      });
-    }
+    assert.equal(await group("Agent Virtualization").count(), 0);
+    await group("Claude Code").evaluate((element) => element.scrollIntoView());
+    await web.shoot("picker");
     await group("Claude Code")
       .getByRole("menuitemradio", { name: /^Sonnet/ })
       .click();
@@ -149,6 +83,6 @@ describe("the web UI", () => {
     await group("Codex").getByRole("menuitemradio").first().click();
     await page.getByRole("button", { name: /current Sonnet/ }).waitFor({ state: "detached" });
     await send("And now?");
-    await page.getByText("codex login").first().waitFor();
+    await page.getByText("dsh-llmd login codex").first().waitFor();
   });
 });

@@ -5,6 +5,8 @@ mod frames;
 mod history;
 mod logs;
 mod models;
+mod pipe;
+mod plan;
 mod recipe;
 mod record;
 mod requests;
@@ -22,7 +24,10 @@ use self::{
     history::History, models::ROUTE, requests::TOOL_META, session::ClaudeSession, starter::Starter,
 };
 use crate::{
-    driver::{Backend, Context, Diagnosis, Listing, LlmAdapter, Model, Route, Session, Step},
+    config::Tier,
+    driver::{
+        Backend, Context, Diagnosis, Listing, LlmAdapter, Model, Reading, Route, Session, Step,
+    },
     dsh::Failure,
     fit::NameRules,
     protocols::mcp,
@@ -37,13 +42,18 @@ pub static BACKEND: Backend = Backend {
     preset: include_str!("../../../presets/claude-code.toml"),
     schema: Keys::json_schema,
     build: |Context { launcher, idle, .. }| {
-        let Keys {} = launcher.section.own()?;
-        Ok(Arc::new(ClaudeCode(Arc::new(Starter::new(launcher, idle)))))
+        let Keys { tier } = launcher.section.own()?;
+        Ok(Arc::new(ClaudeCode(Arc::new(Starter::new(
+            launcher, idle, tier,
+        )))))
     },
 };
 
 #[derive(Deserialize, JsonSchema)]
-struct Keys {}
+struct Keys {
+    /// `fast` turns on fast mode for the models that have it, which is billed on top of a plan. Default `standard`.
+    tier: Option<Tier>,
+}
 
 struct ClaudeCode(Arc<Starter>);
 
@@ -104,7 +114,18 @@ impl LlmAdapter for ClaudeCode {
         Ok(Diagnosis {
             version: greeting.claude_code_version,
             credential: greeting.account.credential(),
+            tier: self.0.tier.or(Some(Tier::Standard)),
             ..Diagnosis::default()
         })
+    }
+
+    async fn read_plan(&self) -> Result<Reading, Failure> {
+        let launcher = &self.0.launcher;
+        let launch = launcher.with_files(recipe::launch_for_usage).await?;
+        let (mut channel, greeting) = self.0.start_as(launch).await?;
+        if greeting.account.credential().is_none() {
+            return Err(launcher.logged_out());
+        }
+        Ok(channel.request(&plan::GET_USAGE).await?.reading())
     }
 }

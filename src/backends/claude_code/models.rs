@@ -1,10 +1,10 @@
 //! Claude Code's models: which there are, and which one a process will really ask for.
 
 use super::{
+    pipe::Pipe,
     requests::{
         ApplySettings, GET_IN_FORCE, InForce, ListModels, ModelEntry, Models, StepSettings,
     },
-    starter::Pipe,
 };
 use crate::{
     driver::{DEFAULT_MODEL, Listing, Model},

@@ -9,6 +9,7 @@ use super::{
     requests::{ApplySettings, StepSettings},
 };
 use crate::{
+    config::Tier,
     driver::{DEFAULT_MODEL, Files, Launcher, Step, settings},
     dsh::{Code, Failure},
     process::Launch,
@@ -51,6 +52,31 @@ pub enum Requests {
 
 /// Nothing in the launch depends on the request, so any spare serves any conversation.
 pub fn launch(files: &Files) -> Result<Launch, Failure> {
+    launch_with(files, pinned_env(files))
+}
+
+/// For a process that is only asked about the plan. The CLI counts that call as traffic which is not essential, so the
+/// rest of such traffic is switched off by name. A user who has switched all of it off keeps that.
+pub fn launch_for_usage(files: &Files) -> Result<Launch, Failure> {
+    const QUIET: &str = "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC";
+    if files.variable(QUIET).is_some() {
+        return launch(files);
+    }
+    let mut env = pinned_env(files);
+    env.remove(QUIET);
+    for name in [
+        "DISABLE_AUTOUPDATER",
+        "DISABLE_TELEMETRY",
+        "DISABLE_ERROR_REPORTING",
+    ] {
+        env.insert(name.into(), "1".into());
+    }
+    let mut launch = launch_with(files, env)?;
+    launch.env.remove(OsStr::new(QUIET));
+    Ok(launch.env("DISABLE_TELEMETRY", "1"))
+}
+
+fn launch_with(files: &Files, env: BTreeMap<String, String>) -> Result<Launch, Failure> {
     let launch = files.launch()?;
     check_gateway(files, &launch)?;
     logs::block(files, &launch);
@@ -63,7 +89,7 @@ pub fn launch(files: &Files) -> Result<Launch, Failure> {
         switch_models_on_flag: false,
         // DSH has a place for reasoning, so summaries are on unless the user has chosen.
         show_thinking_summaries: users.show_thinking_summaries.is_none().then_some(true),
-        env: pinned_env(files),
+        env,
     };
     let settings = serde_json::to_string(&settings).unwrap_or_default();
     Ok(launch
@@ -72,7 +98,12 @@ pub fn launch(files: &Files) -> Result<Launch, Failure> {
 }
 
 /// The request that sets what `step` has chosen. The rest is left to the user's settings.
-pub fn configure<'a>(launcher: &Launcher, step: &'a Step, requests: Requests) -> ApplySettings<'a> {
+pub fn configure<'a>(
+    launcher: &Launcher,
+    step: &'a Step,
+    requests: Requests,
+    tier: Option<Tier>,
+) -> ApplySettings<'a> {
     // This replaces the `env` of `--settings`, so it repeats it.
     let mut env = pinned_env(launcher);
     let mut set = |name: &str, value: &str| env.insert(name.into(), value.into());
@@ -97,6 +128,7 @@ pub fn configure<'a>(launcher: &Launcher, step: &'a Step, requests: Requests) ->
         settings: StepSettings {
             model,
             effort_level: step.effort(),
+            fast_mode: (step.tier(tier) == Some(Tier::Fast)).then_some(true),
             env: Some(env),
         },
     }
@@ -126,7 +158,7 @@ fn check_gateway(launcher: &Launcher, launch: &Launch) -> Result<(), Failure> {
     };
     let foreign =
         passed(URL).is_some_and(|url| url.trim_end_matches('/') != "https://api.anthropic.com");
-    let chosen = launcher.section.cli.env().any(|(name, _)| name == URL);
+    let chosen = launcher.configures(URL);
     if foreign
         && !chosen
         && passed("ANTHROPIC_AUTH_TOKEN").is_none()

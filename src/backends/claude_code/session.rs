@@ -13,10 +13,11 @@ use super::{
     frames::{CallParams, Frame, Init, Notice, TITLE},
     history::{self, History},
     models,
+    pipe::Pipe,
     recipe::{self, Requests},
     record::Record,
     requests::{GoOn, ResultMeta},
-    starter::{Pipe, Starter},
+    starter::Starter,
 };
 use crate::{
     driver::{Ending, Refusal, Report, Session, Step},
@@ -67,7 +68,12 @@ impl ClaudeSession {
             None => Requests::Asked,
         };
         channel
-            .request(&recipe::configure(&starter.launcher, step, requests))
+            .request(&recipe::configure(
+                &starter.launcher,
+                step,
+                requests,
+                starter.tier,
+            ))
             .await?;
         let model = models::confirm(&mut channel, &step.model.id).await?;
         Ok(Self {
@@ -111,7 +117,8 @@ impl ClaudeSession {
     fn allow(&mut self, requests: Requests, step: &Step) -> Result<(), Failure> {
         if self.requests != requests {
             self.requests = requests;
-            let settings = recipe::configure(&self.starter.launcher, step, requests);
+            let settings =
+                recipe::configure(&self.starter.launcher, step, requests, self.starter.tier);
             self.changing = Some(self.channel.post(&settings)?);
         }
         Ok(())
@@ -272,10 +279,7 @@ impl Session for ClaudeSession {
     }
 
     async fn resume(&mut self, _: &Step, tail: &[Arc<Message>]) -> Result<(), Refusal> {
-        let Pipe(process) = &self.channel.link;
-        if process.has_exited() {
-            return Err(process.ended().await.into());
-        }
+        self.channel.link.health().await?;
         // Within a turn the CLI would wrap the user's words in its own, so for them the results end the turn.
         let blocks = tail.iter().flat_map(|message| &message.blocks);
         let words: Vec<_> = blocks.filter_map(Content::plain).collect();

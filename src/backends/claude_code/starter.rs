@@ -4,23 +4,20 @@ use std::{num::NonZeroUsize, sync::Arc};
 
 use lru::LruCache;
 use parking_lot::Mutex;
-use serde::Serialize;
 
 use super::{
-    frames::TITLE,
     history::Transcript,
+    pipe::Pipe,
     recipe,
     requests::{Greeting, Initialize},
     spares::Spares,
 };
 use crate::{
+    config::Tier,
     driver::{Launcher, Report},
     dsh::Failure,
     process::{Launch, Process, Temporary},
-    protocols::{
-        control::{Channel, Link, frames::Line},
-        mcp,
-    },
+    protocols::{control::Channel, mcp},
     timer::IdleTime,
 };
 
@@ -29,28 +26,15 @@ const MAX_RATE_LIMITS: NonZeroUsize = NonZeroUsize::new(64).unwrap();
 pub struct Starter {
     pub launcher: Arc<Launcher>,
     pub spares: Spares,
+    pub tier: Option<Tier>,
     /// By session id, the rate limit that a conversation's last step met.
     pub rate_limits: Mutex<LruCache<String, Report>>,
 }
 
-/// A process that serves one conversation.
-pub struct Pipe(pub Process);
-
-impl Link for Pipe {
-    const TITLE: &'static str = TITLE;
-
-    fn send(&self, frame: &impl Serialize) -> Result<(), Failure> {
-        Ok(self.0.input().send(frame)?)
-    }
-
-    async fn recv(&mut self) -> Result<Line, Failure> {
-        Line::parse(TITLE, self.0.frame().await?)
-    }
-}
-
 impl Starter {
-    pub fn new(launcher: Arc<Launcher>, idle: IdleTime) -> Self {
+    pub fn new(launcher: Arc<Launcher>, idle: IdleTime, tier: Option<Tier>) -> Self {
         Self {
+            tier,
             launcher,
             spares: Spares::new(idle),
             rate_limits: Mutex::new(LruCache::new(MAX_RATE_LIMITS)),
@@ -63,8 +47,14 @@ impl Starter {
 
     /// A process with no prompt and no tools, to be asked about itself.
     pub async fn start_bare(&self) -> Result<(Channel<Pipe>, Greeting), Failure> {
-        let launch = self.launch().await?;
-        let start = async { greet(launch.spawn()?, "", mcp::Server::default()).await };
+        self.start_as(self.launch().await?).await
+    }
+
+    pub async fn start_as(&self, launch: Launch) -> Result<(Channel<Pipe>, Greeting), Failure> {
+        let start = async {
+            self.greet(launch.spawn()?, "", mcp::Server::default())
+                .await
+        };
         self.launcher.starts.run(start).await
     }
 
@@ -86,11 +76,11 @@ impl Starter {
     ) -> Result<Channel<Pipe>, Failure> {
         let start = async {
             if let Some(spare) = self.spares.take(launch)
-                && let Ok(greeted) = greet(spare, system, tools.clone()).await
+                && let Ok(greeted) = self.greet(spare, system, tools.clone()).await
             {
                 return Ok(greeted);
             }
-            greet(launch.spawn()?, system, tools).await
+            self.greet(launch.spawn()?, system, tools).await
         };
         let (channel, _) = self.launcher.starts.run(start).await?;
         Ok(channel)
@@ -111,21 +101,25 @@ impl Starter {
         let launch = launch.clone().args(["--resume".as_ref(), file.as_os_str()]);
         let launch = launch.args(["--resume-session-at", &ends_at]);
         let _file = Temporary::from(file);
-        let start = async { greet(launch.spawn()?, system, tools).await };
+        let start = async { self.greet(launch.spawn()?, system, tools).await };
         let (channel, _) = self.launcher.starts.run(start).await?;
         Ok(channel)
     }
-}
 
-async fn greet(
-    process: Process,
-    system: &str,
-    tools: mcp::Server,
-) -> Result<(Channel<Pipe>, Greeting), Failure> {
-    let stderr = process.stderr().clone();
-    let mut channel = Channel::new(Pipe(process), tools.clone());
-    match channel.request(&Initialize::new(system, &tools)).await {
-        Ok(greeting) => Ok((channel, greeting)),
-        Err(failure) => Err(failure.and_said(&stderr.text())),
+    async fn greet(
+        &self,
+        process: Process,
+        system: &str,
+        tools: mcp::Server,
+    ) -> Result<(Channel<Pipe>, Greeting), Failure> {
+        let stderr = process.stderr().clone();
+        let mut channel = Channel::new(
+            Pipe::new(process, self.launcher.gauge.clone()),
+            tools.clone(),
+        );
+        match channel.request(&Initialize::new(system, &tools)).await {
+            Ok(greeting) => Ok((channel, greeting)),
+            Err(failure) => Err(failure.and_said(&stderr.text())),
+        }
     }
 }

@@ -9,16 +9,21 @@ use futures_util::{FutureExt, TryFutureExt, future::BoxFuture};
 
 use super::{
     frames::{self, Notice, TITLE, TOOL_CALL},
+    plan,
     requests::{
         Capabilities, ClientInfo, Initialize, Interrupt, OnThread, StartThread, ThreadStarted,
         Unsubscribe,
     },
 };
 use crate::{
+    driver::Gauge,
     dsh::Failure,
     hub::{Delivery, Protocol, Seat, Server},
     process::Launch,
-    protocols::json_rpc::{Peer, Pending, Request, Response},
+    protocols::{
+        self,
+        json_rpc::{Peer, Pending, Request, Response},
+    },
 };
 
 /// Notifications that come with every step and tell us nothing.
@@ -28,22 +33,23 @@ const UNWANTED: &[&str] = &[
     "thread/status/changed",
     "thread/settings/updated",
     "thread/tokenUsage/updated",
-    "account/rateLimits/updated",
     "serverRequest/resolved",
 ];
 
 pub struct Connection {
     pub peer: Peer,
+    gauge: Arc<Gauge>,
     version: OnceLock<String>,
     avoids_websocket: AtomicBool,
 }
 
 impl Connection {
-    pub async fn start(launch: &Launch) -> Result<Server<Self>, Failure> {
+    pub async fn start(launch: &Launch, gauge: Arc<Gauge>) -> Result<Server<Self>, Failure> {
         let process = launch.spawn()?;
         let stderr = process.stderr().clone();
         let connection = Self {
             peer: Peer::new(TITLE, process.input().clone()),
+            gauge,
             version: OnceLock::new(),
             avoids_websocket: false.into(),
         };
@@ -103,6 +109,15 @@ impl Protocol for Connection {
         {
             self.peer
                 .respond(&Response::<()>::unknown_method(id.clone()))?;
+            return Ok(None);
+        }
+        if message.method.as_deref() == Some(plan::UPDATED) {
+            match protocols::read::<plan::Updated>(TITLE, plan::UPDATED, message.params().get()) {
+                Ok(updated) => self.gauge.record(updated.rate_limits.reading()),
+                Err(failure) => {
+                    tracing::warn!(cause = failure.cause, "a plan's usage was not read")
+                }
+            }
             return Ok(None);
         }
         // A call from a thread that we have dropped gets no answer, which would lead to a model request.

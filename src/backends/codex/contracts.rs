@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use super::{
     frames::*,
     items::{CallResult, InputItem},
+    plan,
     requests::*,
 };
 use crate::protocols::{drift::Contract, json_rpc::Request};
@@ -35,6 +36,7 @@ pub fn all() -> Vec<Contract> {
         request::<ReadConfig>(),
         request::<GetAuthStatus>(),
         request::<ListModels>(),
+        request::<plan::ReadLimits>(),
         request::<StartThread>(),
         request::<OnThread<InjectItems>>(),
         request::<OnThread<StartTurn>>(),
@@ -51,6 +53,7 @@ pub fn all() -> Vec<Contract> {
         notice::<WithTurn>("turn/completed"),
     ];
     let others = [
+        Contract::reads::<plan::Updated>(&format!("codex notice {}", plan::UPDATED)),
         Contract::reads::<OfThread>("codex notice turn/started"),
         Contract::reads::<WithItem<Typed<String>>>(
             "codex type RawResponseItemCompletedNotification",

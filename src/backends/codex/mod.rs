@@ -9,6 +9,7 @@ mod databases;
 mod failure;
 mod frames;
 mod items;
+mod plan;
 mod provider;
 mod replay;
 mod requests;
@@ -34,8 +35,9 @@ use self::{
     settings::Settings,
 };
 use crate::{
+    config::Tier,
     driver::{
-        Backend, Context, Diagnosis, Launcher, LlmAdapter, Model, Report, Route, Session, Step,
+        Backend, Context, Diagnosis, Launcher, LlmAdapter, Model, Reading, Route, Session, Step,
     },
     dsh::{Code, Failure},
     fit::NameRules,
@@ -56,9 +58,10 @@ pub static BACKEND: Backend = Backend {
                 idle,
                 cache,
             }| {
-        let Keys {} = launcher.section.own()?;
+        let Keys { tier } = launcher.section.own()?;
         Ok(Arc::new(Codex {
             launcher,
+            tier,
             hub: Hub::new(idle),
             catalogs: CatalogFiles(cache),
         }))
@@ -66,10 +69,14 @@ pub static BACKEND: Backend = Backend {
 };
 
 #[derive(Deserialize, JsonSchema)]
-struct Keys {}
+struct Keys {
+    /// `fast` asks for priority processing, which uses up a plan sooner. Default: `service_tier` in Codex's config.
+    tier: Option<Tier>,
+}
 
 struct Codex {
     launcher: Arc<Launcher>,
+    tier: Option<Tier>,
     hub: Hub<Connection>,
     catalogs: CatalogFiles,
 }
@@ -78,7 +85,8 @@ impl Codex {
     async fn server(&self, launch: &Launch) -> Result<Arc<Server<Connection>>, Failure> {
         let start = async {
             let app_server = launch.clone().args(&self.launcher.preset.args);
-            Connection::start(&databases::make_private(app_server, &self.launcher).await?).await
+            let app_server = databases::make_private(app_server, &self.launcher).await?;
+            Connection::start(&app_server, self.launcher.gauge.clone()).await
         };
         self.hub
             .server(&launch.program.fingerprint, self.launcher.starts.run(start))
@@ -160,8 +168,7 @@ impl LlmAdapter for Codex {
         let settings = self.settings(&launch, &server).await?;
         if settings.credential().is_none() {
             server.retire();
-            let report = Report::certain(Code::MissingCredential, "Not logged in");
-            return Err(self.launcher.failure(report));
+            return Err(self.launcher.logged_out());
         }
         let catalog = self.catalogs.get(&launch, &step.model.id).await?;
         let connection = server.protocol();
@@ -179,6 +186,12 @@ impl LlmAdapter for Codex {
         params.model = Some(&step.model.id);
         params.base_instructions = &step.request.system;
         params.dynamic_tools = tools::offer(step);
+        params.service_tier = match step.tier(self.tier) {
+            Some(Tier::Fast) => Some("priority"),
+            // Any other tier of the user's is a cheaper one, and stays.
+            Some(Tier::Standard) if settings.config.tier() == Tier::Fast => Some("default"),
+            _ => None,
+        };
         let (seat, started) = start_thread(&server, &params).await?;
         let why = "its settings or its administrator's choose that";
         failure::check_model(&step.model.id, &started.model, why)?;
@@ -216,7 +229,21 @@ impl LlmAdapter for Codex {
             version: Some(version.to_owned()).filter(|version| !version.is_empty()),
             credential: settings.credential(),
             instruction_files: started.instruction_sources,
+            tier: self.tier.or(Some(settings.config.tier())),
         })
+    }
+
+    async fn read_plan(&self) -> Result<Reading, Failure> {
+        let launch = self.launcher.launch().await?;
+        let server = self.server(&launch).await?;
+        let settings = self.settings(&launch, &server).await?;
+        if settings.credential().is_none() {
+            return Err(self.launcher.logged_out());
+        }
+        if !settings.bills_a_plan() {
+            return Ok(Reading::default());
+        }
+        Ok(ask(&server, &plan::ReadLimits {}).await?.reading())
     }
 }
 

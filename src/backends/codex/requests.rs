@@ -113,6 +113,8 @@ pub struct StartThread<'a> {
     pub model: Option<&'a str>,
     pub base_instructions: &'a str,
     pub dynamic_tools: Vec<DynamicTool<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub service_tier: Option<&'static str>,
     cwd: Cow<'a, str>,
     #[cfg_attr(test, schemars(with = "serde_json::Value"))]
     config: Overrides,
@@ -131,6 +133,7 @@ impl<'a> StartThread<'a> {
             model: None,
             base_instructions: "",
             dynamic_tools: Vec::new(),
+            service_tier: None,
             cwd,
             config,
             ephemeral: true,

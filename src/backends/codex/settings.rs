@@ -17,7 +17,7 @@ pub struct Settings {
     pub login: AuthStatus,
 }
 
-/// The `config` of `thread/start`. What it leaves out, such as verbosity and service tier, stays as the user has it.
+/// The `config` of `thread/start`. What it leaves out, such as verbosity, stays as the user has it.
 #[derive(Debug, Serialize)]
 pub struct Overrides {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -57,6 +57,17 @@ impl Settings {
             (Some(true), None) => None,
             (None, None) => Some("not reported by Codex".into()),
         }
+    }
+
+    /// Whether steps run on a ChatGPT login, and not on a key or another provider.
+    pub fn bills_a_plan(&self) -> bool {
+        let by_key = matches!(self.provider, Provider::Vendor { by_key: true, .. });
+        let has_login = self
+            .login
+            .auth_method
+            .as_deref()
+            .is_some_and(|method| method != "apikey");
+        has_login && !by_key && self.login.requires_openai_auth != Some(false)
     }
 
     /// What every thread needs. `version` is Codex's.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use crate::json::Ignored;
+use crate::{config::Tier, json::Ignored};
 
 /// The keys of the user's config that we read. The others can hold secrets, and are skipped.
 #[derive(Debug, Default, Deserialize)]
@@ -14,10 +14,20 @@ pub struct Config {
     pub model_context_window: Option<u64>,
     pub model_reasoning_effort: Option<String>,
     pub model_reasoning_summary: Option<String>,
+    service_tier: Option<String>,
     pub model_provider: Option<String>,
     pub model_providers: Option<BTreeMap<String, ConfiguredProvider>>,
     pub openai_base_url: Option<String>,
     pub mcp_servers: Option<BTreeMap<String, Ignored>>,
+}
+
+impl Config {
+    pub fn tier(&self) -> Tier {
+        match self.service_tier.as_deref() {
+            Some("fast" | "priority" | "ultrafast") => Tier::Fast,
+            _ => Tier::Standard,
+        }
+    }
 }
 
 #[derive(Debug, Deserialize)]

@@ -41,6 +41,7 @@ fn version_1() -> Vec<Contract> {
             "opencode1 reply GET /config/providers",
         ),
         Contract::reads::<Ignored>("opencode1 reply POST /instance/dispose"),
+        Contract::reads::<Ignored>("opencode1 reply GET /experimental/tool/ids"),
         Contract::sends::<NewSession>("opencode1 request POST /session"),
         Contract::reads::<Session>("opencode1 reply POST /session"),
         Contract::sends::<Silent>("opencode1 request POST /session/{sessionID}/message"),
@@ -63,6 +64,9 @@ fn version_2() -> Vec<Contract> {
         Contract::reads::<Data<Vec<Plugin>>>("opencode2 reply GET /api/plugin"),
         Contract::reads::<Data<Vec<Ignored>>>("opencode2 reply GET /api/model"),
         Contract::reads::<Data<DefaultModel>>("opencode2 reply GET /api/model/default"),
+        Contract::reads::<Data<Option<v2::plan::Limits>>>(
+            "opencode2 reply GET /api/experimental/usage/limits",
+        ),
         Contract::reads::<Vec<ConfigSource>>("opencode2 reply GET /api/config"),
         Contract::sends::<NewSession>("opencode2 request POST /api/session"),
         Contract::sends::<Import>("opencode2 request POST /api/experimental/session/import"),

@@ -32,7 +32,7 @@ pub fn explain(mut report: Report, launcher: &Launcher, model: &Model) -> Failur
              `{}`, and pick one of its models.",
             model.id,
             quote.trim_end_matches('.'),
-            launcher.preset.login
+            launcher.login_command()
         );
         return Failure::new(Code::Provider, message);
     }

@@ -44,7 +44,9 @@ use self::{
     version::Major,
 };
 use crate::{
-    driver::{Backend, Context, Diagnosis, Listing, LlmAdapter, Model, Route, Session, Step},
+    driver::{
+        Backend, Context, Diagnosis, Listing, LlmAdapter, Model, Reading, Route, Session, Step,
+    },
     dsh::{Code, Failure},
     hub::Server,
 };
@@ -63,7 +65,13 @@ pub static BACKEND: Backend = Backend {
             let why = "OpenCode's own tools would act where DSH can neither approve nor record them, so they stay off; remove this key";
             return Err(launcher.section.invalid("toolGate", why));
         }
-        let starter = Starter::new(launcher.clone(), idle, keys.port);
+        // The usual account's server may have the fixed one.
+        let port = if launcher.section.account.is_some() {
+            0
+        } else {
+            keys.port
+        };
+        let starter = Starter::new(launcher.clone(), idle, port);
         let shared = Shared::new(starter, launcher, keys.native_tool_bridge != Some(false));
         Ok(Arc::new(OpenCode {
             shared: Arc::new(shared),
@@ -97,6 +105,10 @@ struct OpenCode {
 }
 
 impl OpenCode {
+    async fn major(&self) -> Result<Major, Failure> {
+        Ok(Major::of(&self.shared.starter.version().await?))
+    }
+
     async fn open_on(
         &self,
         server: &Arc<Server<Connection>>,
@@ -157,9 +169,17 @@ impl LlmAdapter for OpenCode {
         }
     }
 
-    async fn prepare(&self, _: &Model) -> Result<(), Failure> {
-        self.shared.starter.server().await?.keep();
-        Ok(())
+    async fn prepare(&self, model: &Model) -> Result<(), Failure> {
+        let server = self.shared.starter.server().await?;
+        server.keep();
+        // A server's first prompt is slow.
+        match server.protocol().major {
+            Major::One => server.wait(v1::rehearse(server.protocol())).await,
+            Major::Two if server.protocol().takes_steps => {
+                server.wait(step_session::rehearse(&server, model)).await
+            }
+            Major::Two => Ok(()),
+        }
     }
 
     fn renew(&self) {
@@ -168,6 +188,22 @@ impl LlmAdapter for OpenCode {
 
     fn stalled(&self) {
         self.shared.starter.hub.check();
+    }
+
+    async fn read_plan(&self) -> Result<Reading, Failure> {
+        if self.major().await? == Major::One {
+            return Ok(Reading::default());
+        }
+        let server = self.shared.starter.server().await?;
+        server.wait(v2::plan::read(server.protocol())).await
+    }
+
+    /// Version 2 would log in through its background service, which belongs to whichever account started it.
+    async fn login_flags(&self) -> Result<&'static [&'static str], Failure> {
+        Ok(match self.major().await? {
+            Major::One => &[],
+            Major::Two => &["--standalone"],
+        })
     }
 
     async fn diagnose(&self) -> Result<Diagnosis, Failure> {

@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use super::{
     chat,
     connection::Connection,
-    failure,
+    failure, ids,
     shared::{Outcome, Shared},
     v2::{
         self, Host,
@@ -17,7 +17,7 @@ use super::{
     },
 };
 use crate::{
-    driver::{Ending, Refusal, Session, Step},
+    driver::{Ending, Model, Refusal, Session, Step},
     dsh::{Code, Failure, Message},
     fit::Api,
     hub::{Seat, Server},
@@ -141,6 +141,25 @@ impl Session for StepSession {
         let held = Held { mark: &mark, count };
         Ok(server.wait(self.ask(&server, step, Some(held))).await?)
     }
+}
+
+/// Runs a step as far as `plugin.js`, which stops it for want of a held history, before any model request.
+pub async fn rehearse(server: &Arc<Server<Connection>>, model: &Model) -> Result<(), Failure> {
+    let connection = server.protocol();
+    let mut seat = server.seat(&ids::random());
+    let mut host = Host::default();
+    host.after = Some("no mark");
+    v2::import(
+        connection,
+        &seat.id,
+        SessionModel::named(model),
+        host,
+        import::sample(),
+    )
+    .await?;
+    v2::prompt(connection, &seat.id, Some(&v2::new_prompt_id()), Vec::new()).await?;
+    while seat.next().await?.kind != v2::FAILED {}
+    Ok(())
 }
 
 fn is_fenced(step: &Step) -> bool {

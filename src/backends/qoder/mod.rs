@@ -7,6 +7,7 @@ mod edition;
 mod failure;
 mod frames;
 mod logs;
+mod plan;
 mod preferences;
 mod prompt;
 mod requests;
@@ -35,7 +36,8 @@ use self::{
 };
 use crate::{
     driver::{
-        Backend, Context, Diagnosis, Launcher, Listing, LlmAdapter, Model, Route, Session, Step,
+        Backend, Context, Diagnosis, Launcher, Listing, LlmAdapter, Model, Reading, Route, Session,
+        Step,
     },
     dsh::{Code, Failure},
     fit::NameRules,
@@ -168,6 +170,13 @@ impl LlmAdapter for Qoder {
 
     fn stalled(&self) {
         self.hub.check();
+    }
+
+    async fn read_plan(&self) -> Result<Reading, Failure> {
+        let server = self.server(&self.launcher.launch().await?).await?;
+        Ok(connection::ask(&server, &plan::GetUsage {})
+            .await?
+            .reading())
     }
 
     async fn diagnose(&self) -> Result<Diagnosis, Failure> {

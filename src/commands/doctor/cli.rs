@@ -1,6 +1,6 @@
 //! One account's CLI: where it is, its version and its login.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use tokio::time::timeout;
 
@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     commands::host::QUICK,
+    config::Tier,
     driver::{Diagnosis, Launcher, Preset},
     dsh::{Code, Failure},
     routing::{Account, Driver},
@@ -19,8 +20,8 @@ use crate::{
 /// The findings, and whether the CLI is ready for a request.
 pub async fn examine(manager: &Manager, account: &Account, live: bool) -> (Section, bool) {
     let backend = account.backend;
-    let mut section = Section::new(account.id.as_str(), &Preset::parse(backend.preset).title);
-    let routes: Vec<_> = account.routes.iter().map(|route| route.id).collect();
+    let mut section = Section::new(account.id.as_str(), &account.title());
+    let routes: Vec<_> = account.routes.iter().map(|route| &route.id).collect();
     section.fact("routes", routes);
     let probed = match account.driver() {
         _ if !account.is_enabled() => {
@@ -42,6 +43,12 @@ pub async fn examine(manager: &Manager, account: &Account, live: bool) -> (Secti
         false
     });
     section.fact("ready", ready);
+    if ready && let Some(plan) = account.usage(Some(Duration::ZERO)).await {
+        if let Some(warning) = plan.warning() {
+            section.add(Level::Warning, warning).fix("dsh-llmd usage");
+        }
+        section.fact("usage", plan);
+    }
     if ready && live {
         live::examine(manager, account, &mut section).await;
     }
@@ -81,6 +88,7 @@ async fn probe(
     let Diagnosis {
         credential,
         instruction_files,
+        tier,
         ..
     } = match diagnosis {
         Ok(diagnosis) => diagnosis,
@@ -92,7 +100,10 @@ async fn probe(
         Some(credential) => drop(section.add(Level::Ok, format!("Credential: {credential}"))),
         None => section
             .add(Level::Warning, "Not logged in")
-            .fix(&launcher.preset.login),
+            .fix(launcher.login_command()),
+    }
+    if tier == Some(Tier::Fast) {
+        section.add(Level::Note, "The fast tier is on, which costs more");
     }
     for key in launcher.withheld_keys() {
         let name = launcher.section.key;

@@ -56,10 +56,12 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         terminal::json(&json!({ "ok": ok, "sections": sections }))?;
     } else {
         sections.iter().try_for_each(Section::print)?;
-        terminal::say(if ok {
-            "No problems found."
-        } else {
+        terminal::say(if !ok {
             "Problems were found: see the lines marked FAIL."
+        } else if sections.iter().any(Section::has_warning) {
+            "dsh-llmd can run, but see the lines marked warn."
+        } else {
+            "No problems found."
         })?;
     }
     Ok(exit_code(ok))

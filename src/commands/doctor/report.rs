@@ -78,6 +78,12 @@ impl Section {
             .any(|finding| finding.level == Level::Problem)
     }
 
+    pub fn has_warning(&self) -> bool {
+        self.findings
+            .iter()
+            .any(|finding| finding.level == Level::Warning)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.findings.is_empty()
     }

@@ -3,10 +3,13 @@
 mod classify;
 mod error_text;
 
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 use self::classify::Words;
-use crate::dsh::{Code, Failure, Limit};
+use crate::{
+    dsh::{Code, Failure, Limit},
+    timer::unix_now,
+};
 
 /// What a CLI said about a failure. A driver fills in what its CLI exposes.
 #[derive(Clone, Debug, Default)]
@@ -82,7 +85,11 @@ impl Report {
         match code {
             Code::Quota => {
                 let wait = delay.filter(|&delay| !is_waited_for(delay));
-                with_limit(failure, self.limit, wait)
+                let after_wait = Limit {
+                    name: None,
+                    resets_at: wait.map(|wait| unix_now().saturating_add(wait.as_secs())),
+                };
+                failure.with_limit(*self.limit).with_limit(after_wait)
             }
             _ if Code::RETRIED.contains(&code) => failure.retry_after(delay),
             _ => failure,
@@ -117,20 +124,6 @@ impl Report {
             cause => cause.into(),
         }
     }
-}
-
-/// Says when a used-up plan is available again. `wait` counts if the CLI has named no time.
-fn with_limit(mut failure: Failure, mut limit: Box<Limit>, wait: Option<Duration>) -> Failure {
-    const YEAR_10000: u64 = 253_402_300_800;
-    let now = UNIX_EPOCH.elapsed().unwrap_or_default();
-    let after_wait = wait.map(|wait| now.saturating_add(wait).as_secs());
-    limit.resets_at = limit.resets_at.or(after_wait).filter(|&at| at < YEAR_10000);
-    if let Some(seconds) = limit.resets_at {
-        let time = humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_secs(seconds));
-        failure.message += &format!(" The limit resets at {time}.");
-    }
-    failure.limit = Some(limit);
-    failure
 }
 
 fn remedy(code: Code) -> &'static str {

@@ -81,7 +81,7 @@ fn a_delay_is_passed_on_if_dsh_would_wait_for_it() {
     let late = with_header(7200);
     assert_eq!(late.code, Code::Quota);
     assert_eq!(late.provider_retry_after_ms, None);
-    let wait = late.limit.unwrap().resets_at.unwrap() - UNIX_EPOCH.elapsed().unwrap().as_secs();
+    let wait = late.limit.unwrap().resets_at.unwrap() - unix_now();
     assert!((7100..=7200).contains(&wait), "{wait}");
 }
 

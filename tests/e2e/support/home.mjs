@@ -76,5 +76,7 @@ export async function createHome(backend, model, options = {}) {
     running.child.stdin.end();
     return running;
   };
-  return { dir, project, env, config, host, dshProgram, dshArgs, runTask, saveConfig };
+  /** Runs `dsh-llmd`, which reads the config from the profile. */
+  const command = (...args) => run(binary, args, { env, cwd: project });
+  return { command, dir, project, env, config, host, dshProgram, dshArgs, runTask, saveConfig };
 }

@@ -56,7 +56,7 @@ function completed(reply, { api, view, serial, signer }) {
   return blocks;
 }
 
-function fail(response, { status, headers, body }) {
+function sendJson(response, { status, headers, body }) {
   response.writeHead(status, { "content-type": "application/json", ...headers });
   response.end(JSON.stringify(body));
 }
@@ -66,6 +66,7 @@ export async function startModel(script) {
   const requests = [];
   const refusals = [];
   const events = new EventEmitter();
+  const pages = {};
   let signers = newSigners();
   let answers = 0;
 
@@ -96,6 +97,8 @@ export async function startModel(script) {
   const server = createServer(async (request, response) => {
     const { pathname } = new URL(request.url, "http://model");
     const api = APIS.find(({ path }) => path.test(pathname));
+    const page = pages[pathname.split("/").at(-1)];
+    if (page && request.method === "GET") return sendJson(response, { status: 200, body: page });
     if (!api || request.method !== "POST") return response.writeHead(404).end();
     const closed = once(response, "close");
     const raw = await readText(request).catch(() => "");
@@ -108,13 +111,13 @@ export async function startModel(script) {
     const [violation] = api.rules.violations({ body, bytes: Buffer.byteLength(raw), signer });
     if (violation) {
       refusals.push({ rule: violation.rule, message: violation.message, view });
-      fail(response, api.rules.refusal(violation));
+      sendJson(response, api.rules.refusal(violation));
       return events.emit("refused", refusals.at(-1));
     }
 
     const serial = requests.push(view);
     const reply = await script(view);
-    if (reply.error) fail(response, api.errors[reply.error] ?? reply.error);
+    if (reply.error) sendJson(response, api.errors[reply.error] ?? reply.error);
     else await answer(response, reply, { api, view, serial, signer });
     events.emit("answered", view);
   });
@@ -127,6 +130,8 @@ export async function startModel(script) {
     /** `{ rule, message, view }` for each of the others. */
     refusals,
     events,
+    /** The JSON for a GET, by the last part of its path. */
+    pages,
     /** From now on, all that it has signed so far is refused, in the "usual", "other" or "vague" wording. */
     changeAccount: (wording = "usual") =>
       signers.forEach((signer) => signer.changeAccount(wording)),

@@ -15,6 +15,9 @@ export function apply(ctx) {
   });
   ctx.on("llm/adapters-updated", () => void process.send({ event: "adapters-updated" }));
   ctx.on("subagent/end", () => void process.send({ event: "subagent-end" }));
+  ctx.on("session/event", (_, { type, data }) => {
+    if (type === "llm/retry") process.send({ event: "retry", delayMs: data.delayMs });
+  });
   ctx.tools.register({
     name: "probe",
     description: "Asks the test.",

@@ -15,6 +15,7 @@ use crate::{
     dsh::{Code, Failure},
 };
 
+pub const FAILED: &str = "session.execution.failed";
 pub const IDLE: &str = "session.execution.succeeded";
 
 #[derive(Deserialize)]

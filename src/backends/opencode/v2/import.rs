@@ -13,7 +13,7 @@ use crate::{
         recipe::AGENT,
         replay::{Content, Replay},
     },
-    driver::Step,
+    driver::{Model, Step},
     dsh::{Block, Message, Role, ToolResult, tool_results},
     fit::{Api, fence, transcript::Part},
 };
@@ -118,6 +118,15 @@ impl SessionModel {
             provider,
             id,
             variant,
+        }
+    }
+
+    pub fn named(model: &Model) -> Self {
+        let (provider, id) = model.id.split_once('/').unwrap_or_default();
+        Self {
+            provider: provider.into(),
+            id: id.into(),
+            variant: None,
         }
     }
 

@@ -27,7 +27,7 @@ pub fn new_prompt_id() -> String {
 #[derive(Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Data<T> {
-    data: T,
+    pub data: T,
 }
 
 #[derive(Deserialize)]

@@ -50,6 +50,7 @@ const methods = {
     if (state().catalogDown) throw refuse("fetch failed");
     return { models: MODELS };
   },
+  "daemon.get_usage_info": () => ({ usage: state().usage ?? null }),
   "daemon.open_session"({ worker_args: args }, route) {
     let values;
     try {
