@@ -58,7 +58,7 @@ window.__ModuleLoader__.load({
       function summarize(t, { current, move }) {
         const warning = current && warningOf(t, current);
         if (warning) return { text: warning, level: "full" };
-        if (move) return { text: t("moved", move), level: "warn" };
+        if (move) return { text: t("movedTo", move), level: "warn" };
         const known = (current?.windows ?? []).flatMap((window) =>
           window.usedPercent === null ? [] : { ...window, used: window.usedPercent },
         );
@@ -109,7 +109,7 @@ window.__ModuleLoader__.load({
               "aria-label": t("meter", { text }),
             },
             used !== undefined && h(Bar, { usedPercent: used }),
-            text,
+h("span", { title: text }, text),
           ),
           h(
             "div",
@@ -125,7 +125,8 @@ window.__ModuleLoader__.load({
               h(
                 "div",
                 { className: "llmd-stack" },
-                usage.accounts.map((plan) => h(Account, { key: plan.route, plan })),
+usage.move && h("p", { className: "llmd-warn llmd-tinted" }, t("moved", usage.move)),
+usage.accounts.map((plan) => h(Account, { key: plan.route, plan })),
               ),
           ),
         );

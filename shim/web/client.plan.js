@@ -75,8 +75,7 @@ window.__ModuleLoader__.load({
               "span",
               null,
               labelOf(t, window),
-              " ",
-              h("span", { className: "llmd-faint" }, notes.filter(Boolean).join(" · ")),
+              h("span", { className: "llmd-faint" }, notes.map((note) => note && ` · ${note}`)),
             ),
             h(
               "span",
@@ -91,7 +90,8 @@ window.__ModuleLoader__.load({
       /** @param {{ plan: PlanUsage }} props */
       function Plan({ plan }) {
         const t = useWords();
-        const warning = warningOf(t, plan);
+        if (plan.login) return h("p", null, t("loggedOut"), " · ", h("code", null, plan.login));
+const warning = warningOf(t, plan);
         const gap = plan.error ?? (plan.windows.length === 0 && t("noUsage"));
         return h(
           "div",

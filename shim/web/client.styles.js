@@ -25,6 +25,7 @@ window.__ModuleLoader__.load({
   font: inherit; font-size: var(--dsh-content-font-size-secondary, 13px); line-height: 20px;
 }
 .llmd-meter:hover { background: var(--dsw-alias-interactive-bg-hover); }
+.llmd-meter > span { overflow: hidden; white-space: nowrap; text-overflow: ellipsis; }
 .llmd-meter .llmd-bar { flex: none; width: 28px; }
 .llmd-panel {
   box-sizing: border-box; width: min(320px, 100vw - 24px); max-height: 70vh; padding: 12px; border: 0;

@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 use serde::Serialize;
 
 use super::{account::Account, catalog::Need, routes::Routes};
-use crate::{driver::Plan, timer::unix_now};
+use crate::{driver::Plan, dsh::Code, timer::unix_now};
 
 /// An older figure is shown with its age.
 const FRESH_SECONDS: u64 = 120;
@@ -25,6 +25,8 @@ pub struct PlanUsage {
     pub limit: Option<LimitReached>,
     /// Why the CLI could not be asked.
     pub error: Option<String>,
+    /// The command that logs it in, if that is the reason.
+    pub login: Option<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -86,8 +88,9 @@ impl Account {
             Ok(driver) => driver.meter.read(max_age).await,
             Err(failure) => (Plan::default(), Some(failure)),
         };
-        Some(PlanUsage {
-            error: failure.map(|failure| failure.message),
+        let is_logged_out = failure.as_ref().is_some_and(|failure| failure.code == Code::MissingCredential);
+let driver = self.driver().ok().filter(|_| is_logged_out);
+Some(PlanUsage { error: failure.map(|failure| failure.message), login: driver.map(|driver| driver.launcher.login_command()),
             ..PlanUsage::new(self, plan, "")
         })
     }
@@ -120,6 +123,7 @@ impl PlanUsage {
                 as_of,
             }),
             error: None,
+login: None,
         }
     }
 

@@ -4,7 +4,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, describe, it } from "node:test";
 import { claudeCode } from "./backends/claude-code.mjs";
-import { createHome } from "./support/home.mjs";
+import { createHome, root } from "./support/home.mjs";
 import { startModel } from "./support/model.mjs";
 import {
   bothOnPlans,
@@ -72,7 +72,7 @@ describe("plans in the web UI", () => {
     await account("Codex").getByText("23%").waitFor();
     assert.match(
       await account("Claude Code").innerText(),
-      /5 hours Resets .*86%.*7 days Resets .*40%/s,
+      /5 hours · Resets .*86%.*7 days · Resets .*40%/s,
     );
     await account("Claude Code (work)").getByText("dsh-llmd login claude-code-work").waitFor();
     await web.shoot("meter");
@@ -152,7 +152,7 @@ describe("plans in the web UI", () => {
     await web.closeSettings();
     await web.say("Try again.", claudeUsedUp(RESET), { text: "Codex here." });
     await web.page.getByText("Codex here.").waitFor();
-    await web.meter(/claude-code\/sonnet reached a limit\. Continued on codex\/default/).waitFor();
+    await web.meter(/Limit reached: now on codex\/default/).waitFor();
     await web.meter(/^Select model, current Default \(GPT/).waitFor();
     await web.shoot("moved");
   });
@@ -161,7 +161,8 @@ describe("plans in the web UI", () => {
     await web.click("button", /^Plugins/);
     await web.page.getByText("Coding CLIs as models").first().waitFor();
     await web.page.getByText("on the logins that they already have").first().waitFor();
-    await web.page.locator("img[src^='data:image/svg']").first().waitFor();
+    const icon = readFileSync(join(root, "shim/web/icon.svg"), "base64");
+await web.page.locator(`img[src$="${icon}"]`).scrollIntoViewIfNeeded();
     await web.shoot("plugins");
     assert.deepEqual(web.errors, []);
   });
