@@ -7,6 +7,7 @@ export const RETRY_POLICY = {"mode":"normal","maxRetries":5,"retryableCodes":["E
 export const ROUTES = [
   {"id":"claude-code","name":"Claude Code","section":"claudeCode"},
   {"id":"codex","name":"Codex","section":"codex"},
+  {"id":"copilot","name":"GitHub Copilot","section":"copilot"},
   {"id":"opencode-local","name":"OpenCode","section":"opencode"},
   {"id":"qoder","name":"Qoder","section":"qoder"},
   {"id":"qoder-byok","name":"Qoder (your models)","section":"qoder"},

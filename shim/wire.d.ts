@@ -98,7 +98,11 @@ limit: LimitReached | null,
 /**
  * Why the CLI could not be asked.
  */
-error: string | null, };
+error: string | null, 
+/**
+ * The command that logs it in, if that is the reason.
+ */
+login: string | null, };
 export type WindowUsage = { name: string, 
 /**
  * The name in English.

@@ -109,7 +109,7 @@ window.__ModuleLoader__.load({
               "aria-label": t("meter", { text }),
             },
             used !== undefined && h(Bar, { usedPercent: used }),
-h("span", { title: text }, text),
+            h("span", { title: text }, text),
           ),
           h(
             "div",
@@ -125,8 +125,9 @@ h("span", { title: text }, text),
               h(
                 "div",
                 { className: "llmd-stack" },
-usage.move && h("p", { className: "llmd-warn llmd-tinted" }, t("moved", usage.move)),
-usage.accounts.map((plan) => h(Account, { key: plan.route, plan })),
+                usage.move &&
+                  h("p", { className: "llmd-warn llmd-tinted" }, t("moved", usage.move)),
+                usage.accounts.map((plan) => h(Account, { key: plan.route, plan })),
               ),
           ),
         );

@@ -75,7 +75,11 @@ window.__ModuleLoader__.load({
               "span",
               null,
               labelOf(t, window),
-              h("span", { className: "llmd-faint" }, notes.map((note) => note && ` · ${note}`)),
+              h(
+                "span",
+                { className: "llmd-faint" },
+                notes.map((note) => note && ` · ${note}`),
+              ),
             ),
             h(
               "span",
@@ -91,7 +95,7 @@ window.__ModuleLoader__.load({
       function Plan({ plan }) {
         const t = useWords();
         if (plan.login) return h("p", null, t("loggedOut"), " · ", h("code", null, plan.login));
-const warning = warningOf(t, plan);
+        const warning = warningOf(t, plan);
         const gap = plan.error ?? (plan.windows.length === 0 && t("noUsage"));
         return h(
           "div",

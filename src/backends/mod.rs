@@ -3,6 +3,7 @@
 mod bridge;
 mod claude_code;
 mod codex;
+mod copilot;
 mod opencode;
 mod qoder;
 
@@ -12,6 +13,7 @@ use crate::driver::Backend;
 pub static ALL: &[&Backend] = &[
     &claude_code::BACKEND,
     &codex::BACKEND,
+    &copilot::BACKEND,
     &opencode::BACKEND,
     &qoder::BACKEND,
     &bridge::BACKEND,
@@ -20,9 +22,13 @@ pub static ALL: &[&Backend] = &[
 /// Those of every CLI that describes its protocol.
 #[cfg(test)]
 pub fn contracts() -> impl Iterator<Item = crate::protocols::drift::Contract> {
-    [codex::contracts::all(), opencode::contracts::all()]
-        .into_iter()
-        .flatten()
+    [
+        codex::contracts::all(),
+        copilot::contracts::all(),
+        opencode::contracts::all(),
+    ]
+    .into_iter()
+    .flatten()
 }
 
 #[cfg(test)]

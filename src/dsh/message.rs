@@ -36,6 +36,8 @@ pub struct Message {
     pub account: Option<String>,
     /// A `system` message: the prompt if it leads the history, else a notice in the user's role.
     pub system: bool,
+    /// Whether DSH or a plugin has put it in the user's role, rather than the user.
+    pub is_injected: bool,
     chars: u64,
 }
 
@@ -81,6 +83,7 @@ impl Message {
             left_out: Value::Null,
             account: None,
             system: false,
+            is_injected: false,
             chars,
         }
     }
@@ -92,6 +95,7 @@ impl Message {
             replay: self.replay.clone(),
             account: self.account.clone(),
             system: self.system,
+            is_injected: self.is_injected,
             ..Self::new(self.role, blocks)
         }
     }
@@ -177,6 +181,16 @@ impl ToolResult {
         join_text(&self.content, "\n")
     }
 
+    /// For an API that has no flag for a failed call.
+    pub fn marked_text(&self) -> String {
+        let mark = if self.is_error {
+            "[The tool call failed.]\n"
+        } else {
+            ""
+        };
+        format!("{mark}{}", self.text())
+    }
+
     pub fn images(&self) -> impl Iterator<Item = &Image> {
         self.content.iter().filter_map(|block| match block {
             Block::Image(image) => Some(image),
@@ -250,6 +264,9 @@ impl From<Value> for Message {
             left_out: left_out.unwrap_or_default(),
             account,
             system: role == "system",
+            is_injected: host["source"]["kind"]
+                .as_str()
+                .is_some_and(|kind| kind != "user"),
             ..Self::new(
                 if role == "assistant" {
                     Role::Assistant

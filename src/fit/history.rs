@@ -196,7 +196,8 @@ impl<'a> History<'a> {
     }
 
     fn say(&mut self, blocks: Vec<Block>) {
-        let message = Message::new(Role::User, blocks);
+        let mut message = Message::new(Role::User, blocks);
+        message.is_injected = true;
         self.messages.push(Arc::new(message));
     }
 }

@@ -23,7 +23,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::{
     background::CLEANUP,
     error::Error,
-    lines::{LineError, Lines},
+    lines::{Framing, LineError, Lines},
     locate::Program,
     mailbox,
     stderr::Tail,
@@ -47,6 +47,7 @@ pub struct Launch {
     /// The whole environment.
     pub env: Variables,
     pub cwd: PathBuf,
+    pub framing: Framing,
     pub max_line_bytes: usize,
     pub max_stderr_bytes: usize,
     /// Once dropped, how long it has to act on its last input and exit before it is terminated.
@@ -77,6 +78,7 @@ impl Stderr {
 #[derive(Clone)]
 pub struct Input {
     title: Arc<str>,
+    framing: Framing,
     lines: mailbox::Sender<Vec<u8>>,
 }
 
@@ -88,6 +90,7 @@ impl Launch {
             args: Vec::new(),
             env,
             cwd,
+            framing: Framing::default(),
             max_line_bytes: MAX_LINE_BYTES,
             max_stderr_bytes: 4096,
             grace: Duration::from_millis(500),
@@ -178,6 +181,7 @@ impl Launch {
         });
         let input = Input {
             title: self.title.clone(),
+            framing: self.framing,
             lines,
         };
         Ok(Process {
@@ -201,7 +205,10 @@ impl Input {
     }
 
     /// Queues what [`json::line`] gave.
-    pub fn send_line(&self, line: String) -> Result<(), Error> {
+    pub fn send_line(&self, mut line: String) -> Result<(), Error> {
+        if self.framing == Framing::Headers {
+            line.insert_str(0, &format!("Content-Length: {}\r\n\r\n", line.len()));
+        }
         let bytes = line.len();
         let queued = self.lines.send(line.into_bytes(), bytes);
         queued.map_err(|why| Error::NoInput {
@@ -227,7 +234,10 @@ impl Process {
 
     /// The next line of stdout, or `None` at its end. Cancel-safe.
     pub async fn line(&mut self) -> Result<Option<String>, Error> {
-        let line = self.output.next().await;
+        let line = match self.input.framing {
+            Framing::Lines => self.output.next().await,
+            Framing::Headers => self.output.next_sized().await,
+        };
         line.map_err(|error| self.unreadable(error))
     }
 

@@ -25,6 +25,17 @@ pub struct Lines<R> {
     partial: Vec<u8>,
     /// Inside a line that has been reported as too long.
     skipping: bool,
+    /// Inside a frame with a header: its length, with the blank line before it.
+    expected: Option<usize>,
+}
+
+/// How a program sets its frames apart.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Framing {
+    #[default]
+    Lines,
+    /// Each follows a `Content-Length` header and a blank line, as in the Language Server Protocol.
+    Headers,
 }
 
 impl<R: AsyncRead + Unpin> Lines<R> {
@@ -34,6 +45,7 @@ impl<R: AsyncRead + Unpin> Lines<R> {
             limit,
             partial: Vec::new(),
             skipping: false,
+            expected: None,
         }
     }
 
@@ -59,17 +71,51 @@ impl<R: AsyncRead + Unpin> Lines<R> {
                 return Err(LineError::TooLong(self.limit));
             }
             if newline.is_some() || at_end {
-                let line = decode(std::mem::take(&mut self.partial));
-                if line
-                    .as_ref()
-                    .is_some_and(|line| line.len() > MAX_VALUES && count_values(line) > MAX_VALUES)
-                {
-                    return Err(LineError::TooDense);
-                }
+                let line = self.take_partial()?;
                 if line.is_some() || at_end {
                     return Ok(line);
                 }
             }
+        }
+    }
+
+    /// The same for [`Framing::Headers`]. Other lines before a header are passed over.
+    pub async fn next_sized(&mut self) -> Result<Option<String>, LineError> {
+        let expected = loop {
+            if let Some(expected) = self.expected {
+                break expected;
+            }
+            let Some(line) = self.next().await? else {
+                return Ok(None);
+            };
+            let length = line
+                .strip_prefix("Content-Length: ")
+                .and_then(|digits| digits.parse::<usize>().ok());
+            if length.is_some_and(|length| length > self.limit) {
+                return Err(LineError::TooLong(self.limit));
+            }
+            self.expected = length.map(|length| length + "\r\n".len());
+        };
+        while self.partial.len() < expected {
+            let buffer = self.reader.fill_buf().await?;
+            if buffer.is_empty() {
+                return Ok(None);
+            }
+            let count = buffer.len().min(expected - self.partial.len());
+            self.partial.extend_from_slice(&buffer[..count]);
+            self.reader.consume(count);
+        }
+        self.expected = None;
+        self.partial.drain(.."\r\n".len());
+        Ok(Some(self.take_partial()?.unwrap_or_default()))
+    }
+
+    fn take_partial(&mut self) -> Result<Option<String>, LineError> {
+        match decode(std::mem::take(&mut self.partial)) {
+            Some(line) if line.len() > MAX_VALUES && count_values(&line) > MAX_VALUES => {
+                Err(LineError::TooDense)
+            }
+            line => Ok(line),
         }
     }
 }
@@ -160,6 +206,24 @@ mod tests {
         #[test]
         fn the_size_of_reads_does_not_matter(text in "[a中\r\n]{0,40}", step in 1..9usize) {
             prop_assert_eq!(read(text.as_bytes(), step, 8), read(text.as_bytes(), 1000, 8));
+        }
+    }
+
+    #[tokio::test]
+    async fn frames_with_headers_come_whole_in_reads_of_any_size() {
+        let text = "A notice\nContent-Length: 9\r\n\r\n{\"é\":\n1}Content-Length: 2\r\n\r\n{}Content-Length: 99\r\n\r\n";
+        for size in 1..text.len() {
+            let (mut writer, reader) = tokio::io::duplex(size);
+            tokio::spawn(async move {
+                tokio::io::AsyncWriteExt::write_all(&mut writer, text.as_bytes()).await
+            });
+            let mut frames = Lines::new(reader, 50);
+            assert_eq!(frames.next_sized().await.unwrap().unwrap(), "{\"é\":\n1}");
+            assert_eq!(frames.next_sized().await.unwrap().unwrap(), "{}");
+            assert!(matches!(
+                frames.next_sized().await,
+                Err(LineError::TooLong(50))
+            ));
         }
     }
 }

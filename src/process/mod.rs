@@ -21,7 +21,7 @@ mod watch;
 pub use background::{blocking, clean_up, settle};
 pub use child::{Input, Launch, Process, Stderr, Variables};
 pub use error::Error;
-pub use lines::{LineError, Lines};
+pub use lines::{Framing, LineError, Lines};
 pub use locate::{Program, Search, stamp};
 pub use paths::{user_path, with_home, with_home_in_list};
 pub use scratch::{Scratch, Temporary};

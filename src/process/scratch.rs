@@ -106,7 +106,7 @@ impl Scratch {
         Err(io::Error::other("too many daemons are running"))
     }
 
-    fn unwritable(&self, error: io::Error) -> Error {
+    pub fn unwritable(&self, error: io::Error) -> Error {
         Error::Unwritable {
             folder: self.root.clone(),
             error,

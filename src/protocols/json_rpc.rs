@@ -1,5 +1,7 @@
 //! JSON-RPC messages, and a peer that exchanges them with a process, one on each line.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 
@@ -93,7 +95,11 @@ pub struct Peer {
     cli: &'static str,
     input: Input,
     replies: Replies<Result<Box<RawValue>, Error>>,
+    explain: Arc<Explain>,
 }
+
+/// The failure for an error's message, unless that is a fault in the protocol.
+type Explain = dyn Fn(&str) -> Option<Failure> + Send + Sync;
 
 impl Peer {
     pub fn new(cli: &'static str, input: Input) -> Self {
@@ -101,6 +107,17 @@ impl Peer {
             cli,
             input,
             replies: Replies::default(),
+            explain: Arc::new(|_| None),
+        }
+    }
+
+    pub fn explaining(
+        self,
+        explain: impl Fn(&str) -> Option<Failure> + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            explain: Arc::new(explain),
+            ..self
         }
     }
 
@@ -118,9 +135,12 @@ impl Peer {
         });
         let cli = self.cli;
         let method = R::METHOD;
+        let explain = self.explain.clone();
         Box::pin(async move {
             sent?;
-            let result = reply.await?.map_err(|error| refused(cli, method, &error))?;
+            let result = reply.await?.map_err(|error| {
+                explain(&error.message).unwrap_or_else(|| refused(cli, method, &error))
+            })?;
             read(cli, &format!("a reply to {method}"), result.get())
         })
     }

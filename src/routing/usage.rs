@@ -88,9 +88,13 @@ impl Account {
             Ok(driver) => driver.meter.read(max_age).await,
             Err(failure) => (Plan::default(), Some(failure)),
         };
-        let is_logged_out = failure.as_ref().is_some_and(|failure| failure.code == Code::MissingCredential);
-let driver = self.driver().ok().filter(|_| is_logged_out);
-Some(PlanUsage { error: failure.map(|failure| failure.message), login: driver.map(|driver| driver.launcher.login_command()),
+        let is_logged_out = failure
+            .as_ref()
+            .is_some_and(|failure| failure.code == Code::MissingCredential);
+        let driver = self.driver().ok().filter(|_| is_logged_out);
+        Some(PlanUsage {
+            error: failure.map(|failure| failure.message),
+            login: driver.map(|driver| driver.launcher.login_command()),
             ..PlanUsage::new(self, plan, "")
         })
     }
@@ -123,7 +127,7 @@ impl PlanUsage {
                 as_of,
             }),
             error: None,
-login: None,
+            login: None,
         }
     }
 

@@ -49,6 +49,25 @@ async function codexPlaces() {
   };
 }
 
+function copilotPlaces() {
+  const folder = join(
+    toolBin("copilot-sdk"),
+    `../@github/copilot-sdk-${process.platform}-${process.arch}/schemas`,
+  );
+  const [api, events] = ["api", "session-events"].map((name) =>
+    JSON.parse(readFileSync(join(folder, `${name}.schema.json`))),
+  );
+  const methodsIn = (group) =>
+    group.rpcMethod ? [group] : Object.values(group).flatMap(methodsIn);
+  const methods = methodsIn([api.server, api.session]);
+  const part = (key) => (name) =>
+    formsOf({ schema: methods.find(({ rpcMethod }) => rpcMethod === name)?.[key], document: api });
+  const all = formsOf({ schema: events, document: events });
+  const event = (name) =>
+    all.filter((form) => hasTag(form, "type", name)).flatMap((form) => field(form, "data"));
+  return { request: part("params"), reply: part("result"), event };
+}
+
 async function openApi(tool, path) {
   const env = { ...process.env, OPENCODE_SERVER_PASSWORD: "x", OPENCODE_DISABLE_MODELS_FETCH: "1" };
   const options = { env, cwd: tmpdir(), detached: true, stdio: ["ignore", "pipe", "inherit"] };
@@ -94,9 +113,10 @@ async function openCode2Places() {
 const compare = (direction, schema, theirs) =>
   Array.from(differences(direction, formsOf({ schema, document: schema }), theirs));
 
-test("what we send and read is what Codex and OpenCode describe", async () => {
+test("what we send and read is what Codex, Copilot and OpenCode describe", async () => {
   const vendors = {
     codex: await codexPlaces(),
+    copilot: copilotPlaces(),
     opencode1: await openCode1Places(),
     opencode2: await openCode2Places(),
   };

@@ -162,7 +162,7 @@ describe("plans in the web UI", () => {
     await web.page.getByText("Coding CLIs as models").first().waitFor();
     await web.page.getByText("on the logins that they already have").first().waitFor();
     const icon = readFileSync(join(root, "shim/web/icon.svg"), "base64");
-await web.page.locator(`img[src$="${icon}"]`).scrollIntoViewIfNeeded();
+    await web.page.locator(`img[src$="${icon}"]`).scrollIntoViewIfNeeded();
     await web.shoot("plugins");
     assert.deepEqual(web.errors, []);
   });

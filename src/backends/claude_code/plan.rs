@@ -1,6 +1,6 @@
 //! What Claude Code says of a subscription's limits: after an answer, and when it is asked.
 
-use std::{collections::BTreeMap, time::UNIX_EPOCH};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
@@ -8,6 +8,7 @@ use crate::{
     driver::{Reading, Window},
     json::Float,
     protocols::control::frames::Request,
+    timer::unix_time,
 };
 
 /// `rate_limit_event`. It comes only when a figure has changed.
@@ -160,11 +161,6 @@ fn window(name: String, used_percent: Option<f64>, resets_at: Option<u64>) -> Wi
         used_percent,
         resets_at,
     }
-}
-
-fn unix_time(iso: &str) -> Option<u64> {
-    let time = humantime::parse_rfc3339(iso).ok()?;
-    Some(time.duration_since(UNIX_EPOCH).ok()?.as_secs())
 }
 
 #[cfg(test)]

@@ -17,9 +17,6 @@ use crate::{
     dsh::{Block, Message, Role, ToolResult},
 };
 
-/// The API has no flag for a failed call, and Codex drops its own.
-const FAILED: &str = "[The tool call failed.]\n";
-
 #[derive(Debug, PartialEq, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -123,7 +120,7 @@ pub fn words_from(step: &Step, start: usize) -> Vec<InputItem<'_>> {
 /// Codex turns this into what [`output`] gives.
 pub fn call_result(result: &ToolResult) -> CallResult {
     let text = ResultContent::InputText {
-        text: result_text(result),
+        text: result.marked_text(),
     };
     let images = result.images().map(|image| ResultContent::InputImage {
         image_url: image.data_url(),
@@ -135,7 +132,7 @@ pub fn call_result(result: &ToolResult) -> CallResult {
 }
 
 fn output(id: String, result: &ToolResult) -> InputItem<'_> {
-    let text = result_text(result);
+    let text = result.marked_text();
     let output = if result.images().next().is_none() {
         Output::Text(text)
     } else {
@@ -149,14 +146,6 @@ fn output(id: String, result: &ToolResult) -> InputItem<'_> {
         id,
         call_id: &result.call_id,
         output,
-    }
-}
-
-fn result_text(result: &ToolResult) -> String {
-    if result.is_error {
-        format!("{FAILED}{}", result.text())
-    } else {
-        result.text()
     }
 }
 

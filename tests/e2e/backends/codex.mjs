@@ -1,8 +1,7 @@
 // The real Codex. scenarios/index.mjs describes the fields.
 import { join } from "node:path";
+import { withFlags } from "../support/exact.mjs";
 import { toolBin, write } from "../support/home.mjs";
-
-const FAILED = "[The tool call failed.]\n";
 
 /** Writes Codex's config.toml. `top` holds keys that go before the first table. */
 export const configure = (dir, model, { top = "", tables = "" } = {}) =>
@@ -38,11 +37,5 @@ export const codex = {
     return { path: [toolBin("codex")] };
   },
   /** Codex adds nothing. The driver marks a failed result in words, as the API has no flag for it. */
-  withoutAdditions(view) {
-    const flagged = (item) =>
-      item.result && item.text.startsWith(FAILED)
-        ? { ...item, text: item.text.slice(FAILED.length), isError: true }
-        : item;
-    return { ...view, items: view.items.map(flagged) };
-  },
+  withoutAdditions: withFlags,
 };

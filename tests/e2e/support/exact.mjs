@@ -124,3 +124,13 @@ export function assertExact(backend, requests, views) {
   }
   return left;
 }
+
+/** The view with a flag on each result that a driver has marked as failed in words. */
+export function withFlags(view) {
+  const FAILED = "[The tool call failed.]\n";
+  const flagged = (item) =>
+    item.text.startsWith(FAILED)
+      ? { ...item, text: item.text.slice(FAILED.length), isError: true }
+      : { ...item, isError: false };
+  return { ...view, items: view.items.map((item) => (item.result ? flagged(item) : item)) };
+}

@@ -4,7 +4,7 @@ import { dialect } from "../rules/chat-completions.mjs";
 
 export * as rules from "../rules/chat-completions.mjs";
 export const name = "chat-completions";
-export const path = /^\/v1\/chat\/completions$/;
+export const path = /^(\/v1)?\/chat\/completions$/;
 
 const parts = (content) =>
   typeof content === "string" ? [{ type: "text", text: content }] : (content ?? []);

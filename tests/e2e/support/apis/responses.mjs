@@ -4,7 +4,7 @@ import { isToolList, toolsOf } from "../rules/responses.mjs";
 
 export * as rules from "../rules/responses.mjs";
 export const name = "responses";
-export const path = /^\/v1\/responses$/;
+export const path = /^(\/v1)?\/responses$/;
 
 const parts = (content) => (typeof content === "string" ? [{ text: content }] : (content ?? []));
 const textOf = (content) =>
@@ -166,6 +166,8 @@ export function* events({ id, model, blocks, usage, end, breaksOff }) {
       response: { ...response, error: errors.overloaded.body.error },
     });
   if (breaksOff) return;
+  response.status = end ? "incomplete" : "completed";
+  response.output = output.map(([item]) => item);
   const input_tokens = usage.input + usage.cached;
   response.usage = {
     input_tokens,
