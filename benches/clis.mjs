@@ -3,6 +3,7 @@ import { mkdtempSync } from "node:fs";
 import { join } from "node:path";
 import { claudeCode } from "../tests/e2e/backends/claude-code.mjs";
 import { codex } from "../tests/e2e/backends/codex.mjs";
+import { copilot } from "../tests/e2e/backends/copilot.mjs";
 import { opencode1, opencode2 } from "../tests/e2e/backends/opencode.mjs";
 import { SYSTEM, TOOLS } from "./host.mjs";
 
@@ -21,6 +22,7 @@ export const REAL = [
     floor: "floors/codex",
     sdk: "peers/codex-sdk",
   },
+  { name: "Copilot", backend: copilot, program: "copilot", floor: "floors/copilot" },
   { name: "OpenCode 2", backend: opencode2, program: "opencode", floor: "floors/opencode2" },
   { name: "OpenCode 1", backend: opencode1, program: "opencode", floor: "floors/opencode1" },
 ];

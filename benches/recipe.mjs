@@ -38,7 +38,9 @@ export async function recordRecipe(home, program) {
   const [start] = starts.sort(heavierFirst);
   const [cwd, ...args] = entries(`${start}.args`);
   const env = Object.fromEntries(entries(`${start}.env`).map((entry) => entry.split(/=(.*)/s)));
-  const lines = read(`${start}.input`).split("\n").filter(Boolean);
+  const lines = read(`${start}.input`)
+    .split("\n")
+    .filter((line) => line.startsWith("{"));
   return {
     args,
     env,

@@ -2,6 +2,7 @@
 import { bridge } from "../../tests/e2e/backends/bridge.mjs";
 import { claudeCode } from "../../tests/e2e/backends/claude-code.mjs";
 import { codex } from "../../tests/e2e/backends/codex.mjs";
+import { copilot } from "../../tests/e2e/backends/copilot.mjs";
 import { opencode1, opencode2, opencode2Apis } from "../../tests/e2e/backends/opencode.mjs";
 import { qoder } from "../../tests/e2e/backends/qoder.mjs";
 import { direct, runDay, wholeDay } from "../../tests/e2e/support/day.mjs";
@@ -10,6 +11,7 @@ import { table } from "../measure.mjs";
 const BACKENDS = {
   "Claude Code": claudeCode,
   Codex: codex,
+  Copilot: copilot,
   "OpenCode 2": opencode2,
   "OpenCode 2 on Anthropic's API": opencode2Apis.Anthropic,
   "OpenCode 2 on the Responses API": opencode2Apis.Responses,

@@ -102,7 +102,14 @@ impl Files<'_> {
 
     /// Changes when the user logs in or out, or edits the CLI's settings. The files are never opened.
     pub fn setup_stamp(&self) -> String {
-        self.setup_files().iter().map(|file| stamp(file)).collect()
+        let rewritten = self.preset.setup.iter().flat_map(|setup| &setup.rewritten);
+        let of_file = |file: &PathBuf| {
+            if rewritten.clone().any(|name| file.ends_with(name)) {
+                return format!("{:?}", file.metadata().ok().map(|about| about.len()));
+            }
+            stamp(file)
+        };
+        self.setup_files().iter().map(of_file).collect()
     }
 
     /// Every path at which the executable is, or could appear.

@@ -82,6 +82,9 @@ pub struct SetupFiles {
     /// The folder if that is not set.
     pub default: String,
     pub files: Vec<String>,
+    /// Those of `files` that the CLI writes again at every start. Only a change of their size counts.
+    #[serde(default)]
+    pub rewritten: Vec<String>,
 }
 
 impl Preset {

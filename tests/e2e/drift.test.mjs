@@ -32,8 +32,8 @@ async function codexPlaces() {
   const type = (name) => formsOf({ schema: definitions.v2[name] ?? definitions[name], document });
   const frames = (union, method) => type(union).filter((form) => hasTag(form, "method", method));
   const params = (union, method) => frames(union, method).flatMap((form) => field(form, "params"));
-  const replyName = ({ properties }) =>
-    properties.params.$ref
+  const replyName = ({ properties: { params } }) =>
+    (params.$ref ?? params.anyOf[0].$ref)
       .split("/")
       .at(-1)
       .replace(/Params$/, "Response");

@@ -4,6 +4,7 @@ import { describe } from "node:test";
 import { bridge } from "./backends/bridge.mjs";
 import { claudeCode } from "./backends/claude-code.mjs";
 import { codex } from "./backends/codex.mjs";
+import { copilot } from "./backends/copilot.mjs";
 import { opencode1, opencode2 } from "./backends/opencode.mjs";
 import { qoder } from "./backends/qoder.mjs";
 import { probe, stage } from "./support/stage.mjs";
@@ -11,6 +12,7 @@ import { probe, stage } from "./support/stage.mjs";
 for (const [name, backend] of Object.entries({
   claudeCode,
   codex,
+  copilot,
   opencode2,
   opencode1,
   qoder,

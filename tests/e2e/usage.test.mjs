@@ -68,7 +68,7 @@ for (const [backend, headers, paidHeaders, usedUp] of [
       assert.match(text, /5 hours: 96% used, resets in 2h \d+m\n {2}7 days: 40% used/);
       assert.match(
         text,
-        /Billed: .*Not installed: OpenCode, Qoder.*28% of 140 input tokens came from the cache/s,
+        /Billed: .*Not installed: Copilot, OpenCode, Qoder.*28% of 140 input tokens came from the cache/s,
       );
       assert.deepEqual(shares(await usageOf(home, route)), [
         ["five_hour", 96, RESET],

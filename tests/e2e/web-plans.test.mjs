@@ -110,7 +110,7 @@ describe("plans in the web UI", () => {
       await card("Claude Code (work)").innerText(),
       /Not logged in.*dsh-llmd login claude-code-work/s,
     );
-    await web.page.getByText("Not installed: OpenCode, Qoder", { exact: true }).waitFor();
+    await web.page.getByText("Not installed: Copilot, OpenCode, Qoder", { exact: true }).waitFor();
     assert.equal(
       await web.page.getByRole("button", { name: /^Edit (Qoder|OpenCode|Agent)/ }).count(),
       0,
@@ -183,7 +183,7 @@ describe("the web UI in Chinese, on a saved row that is no longer listed", () =>
     await web.say("你好", { text: "你好！", headers: claudeHeaders(91, RESET) });
     await web.meter("套餐用量：5 小时 91%").waitFor();
     await web.openModels();
-    await web.page.getByText("未安装：OpenCode, Qoder").waitFor();
+    await web.page.getByText("未安装：Copilot, OpenCode, Qoder").waitFor();
     await web.page.getByText("23%").waitFor();
     await web.shoot("cards-zh");
     assert.deepEqual(web.errors, []);

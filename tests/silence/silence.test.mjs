@@ -4,13 +4,20 @@ import { describe } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { claudeCode } from "../e2e/backends/claude-code.mjs";
 import { codex } from "../e2e/backends/codex.mjs";
+import { copilot } from "../e2e/backends/copilot.mjs";
 import { opencode1, opencode2 } from "../e2e/backends/opencode.mjs";
 import { stage } from "../e2e/support/stage.mjs";
 
 const SILENCE_MS = 360_000;
 
 describe("A model that is silent for six minutes", { concurrency: true }, () => {
-  for (const [name, backend] of Object.entries({ claudeCode, codex, opencode1, opencode2 })) {
+  for (const [name, backend] of Object.entries({
+    claudeCode,
+    codex,
+    copilot,
+    opencode1,
+    opencode2,
+  })) {
     describe(name, () => {
       const { script, test } = stage(backend);
 

@@ -65,6 +65,8 @@ export const copilot = {
   },
   strays: { outputLimit: 1 },
   keepsTranscript: true,
+  rebuildDropsReasoning: true,
+  dropsIllFormedText: true,
   /** All that Copilot adds is a caption before each image. The driver marks a failed result in words. */
   withoutAdditions(view) {
     const isCaption = ({ text }, at) =>
@@ -74,6 +76,6 @@ export const copilot = {
 };
 
 export const copilotApis = {
-  Anthropic: { ...copilot, model: "claude-able", api: "anthropic" },
+  Anthropic: { ...copilot, model: "claude-able", api: "anthropic", rebuildDropsReasoning: false },
   Responses: { ...copilot, model: "gpt-able", api: "responses" },
 };

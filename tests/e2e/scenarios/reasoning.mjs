@@ -39,7 +39,7 @@ export function reasoning(stage) {
       const first = await dialogue.step({ blocks });
       const thoughts = first.message.content.filter(({ type }) => type === "reasoning");
       assert.equal(
-        thoughts.map(({ text }) => text.trim()).join(""),
+        thoughts.map(({ text }) => text.trim().replaceAll("\n", "")).join(""),
         blocks.map(({ reasoning }) => reasoning).join(""),
       );
       dialogue.answer(first);
@@ -47,13 +47,13 @@ export function reasoning(stage) {
       const counts = ["anthropic", "responses"].includes(backend.api)
         ? () => true
         : ({ name }) => name;
-      for (const { view } of [
-        await dialogue.step({ text: "Done." }),
-        await dialogue.stepRebuilt(),
-      ]) {
+      const warm = await dialogue.step({ text: "Done." });
+      const rebuilt = await dialogue.stepRebuilt();
+      for (const { view } of backend.rebuildDropsReasoning ? [warm] : [warm, rebuilt]) {
+        // The Responses API lets a result follow its call at once.
         const untilResult = view.items.slice(
           0,
-          view.items.findIndex(({ result }) => result),
+          view.items.findLastIndex(({ result }) => result),
         );
         const answer = untilResult.filter(({ role }) => role === "assistant");
         assert.deepEqual(outline(answer.filter(counts)), outline(first.view.answer.filter(counts)));

@@ -70,7 +70,9 @@ export class Dialogue {
     this.rebuild();
     const step = await this.step({ text: `An answer in place ${this.messages.length}.` }, backend);
     if (backend.history === "structured") {
-      const turns = ({ items }) => items.filter(({ role }) => role !== "system");
+      const isKept = ({ role, reasoning }) =>
+        role !== "system" && !(backend.rebuildDropsReasoning && reasoning !== undefined);
+      const turns = ({ items }) => items.filter(isKept);
       assert.deepEqual(step.view.tools, before.tools);
       assert.deepEqual(turns(step.view).slice(0, turns(before).length), turns(before));
     }

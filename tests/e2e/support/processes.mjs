@@ -42,10 +42,13 @@ export function kill(processes, signal = "SIGKILL") {
   }
 }
 
-/** The start of another program's child sends no event, so this looks until one matches. */
-export async function untilRunning(pid, pattern) {
-  while (!descendants(pid).some(({ args }) => pattern.test(args))) await setTimeout(50);
+/** For what another program does with no event to say so. */
+export async function until(holds) {
+  while (!holds()) await setTimeout(50);
 }
+
+export const untilRunning = (pid, pattern) =>
+  until(() => descendants(pid).some(({ args }) => pattern.test(args)));
 
 /** Also sees what they have started or turned into since they were listed. */
 export const assertGroupsGone = (processes) =>
