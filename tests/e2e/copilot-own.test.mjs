@@ -197,6 +197,9 @@ describe("Copilot's login and plan", () => {
 
   test("usage is asked for, and comes with an answer", async ({ chat, home, model }) => {
     const premium_interactions = {
+      quota_id: "premium_interactions",
+      timestamp_utc: "2027-01-01T00:00:00Z",
+      quota_remaining: 30,
       entitlement: 300,
       remaining: 30,
       percent_remaining: 10,
@@ -205,6 +208,7 @@ describe("Copilot's login and plan", () => {
       unlimited: false,
     };
     model.pages.user = { quota_snapshots: { premium_interactions } };
+    forgetUser(home);
     assert.deepEqual(
       (await usage(home)).windows.map(({ label, usedPercent }) => [label, usedPercent]),
       [["premium requests", 90]],

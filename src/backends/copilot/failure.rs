@@ -39,8 +39,14 @@ pub fn of_turn(error: TurnError) -> Report {
 pub fn of_command(message: &str) -> Option<Report> {
     let (_, words) = message.split_once(" failed with message: ")?;
     let is_about_model = words.starts_with("Model ") && words.ends_with("is not available.");
+    // It begins with "Authentication failed" though the login could not even be checked.
+    let code = if words.contains("network fetch failed") {
+        Some(Code::Transport)
+    } else {
+        is_about_model.then_some(Code::UnknownModel)
+    };
     Some(Report {
-        code: is_about_model.then_some(Code::UnknownModel),
+        code,
         fallback: Some(Code::Transport),
         ..Report::new(words)
     })

@@ -72,9 +72,15 @@ export class Dialogue {
     if (backend.history === "structured") {
       const isKept = ({ role, reasoning }) =>
         role !== "system" && !(backend.rebuildDropsReasoning && reasoning !== undefined);
-      const turns = ({ items }) => items.filter(isKept);
+      // Calls that only reasoning kept apart become one batch, with their results after it.
+      const kinds = backend.rebuildDropsReasoning
+        ? [({ result }) => result, ({ result }) => !result]
+        : [() => true];
       assert.deepEqual(step.view.tools, before.tools);
-      assert.deepEqual(turns(step.view).slice(0, turns(before).length), turns(before));
+      for (const isOfKind of kinds) {
+        const turns = ({ items }) => items.filter(isKept).filter(isOfKind);
+        assert.deepEqual(turns(step.view).slice(0, turns(before).length), turns(before));
+      }
     }
     return step;
   }
