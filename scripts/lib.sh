@@ -68,10 +68,12 @@ pip_env() {
   echo "$*" >"$tools/$name/.pin"
 }
 
+dsh_wheels=(deepseek-harness-runtime-bin==0.2.1rc2 deepseek-harness-sdk==0.2.1rc2)
+
 need_dsh() {
   need_sandbox
   npm_env pnpm pnpm@12.31.0
-  pip_env dsh deepseek-harness-runtime-bin==0.2.1rc2 deepseek-harness-sdk==0.2.1rc2
+  pip_env dsh "${dsh_wheels[@]}"
   # The scripted model checks schemas and measures images with these.
   npm_env model --ignore-scripts ajv@8.21.0 image-size@2.4.0
 }

@@ -5,7 +5,7 @@ import { createFallback } from "./limits.js";
 import { heldBy, stream } from "./requests.js";
 
 /** @import { Context, GenerateOptions, Selection } from './host.js' */
-/** @import { ModelInfo } from './wire.js' */
+/** @import { Found, ModelInfo } from './wire.js' */
 
 /**
  * @param {Context} ctx
@@ -83,6 +83,25 @@ export function createClient(ctx, ourRoute, config, onPresent) {
     /** @param {Selection} selection */
     prepare: ({ provider, model }) =>
       connect().notify("prepare", { provider: daemonRoute(provider), model }),
+    /**
+     * @param {Selection | undefined} conversation @param {string} query @param {AbortSignal} [signal]
+     * @returns {Promise<Found | null>}
+     */
+    async search(conversation, query, signal) {
+      signal?.throwIfAborted();
+      const provider = conversation && ourRoute(conversation.provider);
+      const connected = connect();
+      const { id, result } = connected.request("search", {
+        provider,
+        model: conversation?.model,
+        query,
+      });
+      const cancel = () => connected.notify("cancel", { id });
+      signal?.addEventListener("abort", cancel);
+      const found = await result.finally(() => signal?.removeEventListener("abort", cancel));
+      signal?.throwIfAborted();
+      return found;
+    },
     close() {
       closed = true;
       daemon?.close();

@@ -1,5 +1,5 @@
 // The parts of DSH that the shim uses, in shapes that hold for every host version.
-import type { Failure, ModelInfo, StreamParams } from "./wire.js";
+import type { Failure, Found, ModelInfo, StreamParams } from "./wire.js";
 
 export interface Attachment {
   mediaType: string;
@@ -109,7 +109,18 @@ export interface Volatile<Value> {
   get(): Value;
 }
 
+export interface SearchRequest {
+  query: string;
+  maxResults?: number;
+}
+
+type Search = (
+  request: SearchRequest,
+  signal?: AbortSignal,
+) => Promise<Found & { truncated: boolean }>;
+
 interface Services {
+  agents: { currentInitiator?(): Agent | undefined };
   agentDefaultModel: { currentSelection(): Selection };
   attachments: Attachments;
   commands: {
@@ -148,6 +159,11 @@ interface Services {
       namespace: string,
       schema: Schema,
     ): { get(): object; watch(listener: () => void): void };
+  };
+  web: {
+    config?: { searchProvider?: Partial<Volatile<string | undefined>> };
+    search: Search;
+    registerSearchProvider(provider: { id: string; available(): boolean; search: Search }): void;
   };
   webServer: object;
   workingDirectory: { get(session: Session): string | undefined };

@@ -4,6 +4,7 @@ import { RETRY_POLICY } from "./constants.js";
 import { hookLimits, offerStatus } from "./hooks.js";
 import { llm, schemas } from "./library.js";
 import { claimCards, claimRoutes, configuredRoutes } from "./routes.js";
+import { offerSearch } from "./search.js";
 
 /** @import { createClient } from './client.js' */
 /** @import { Context, GenerateOptions, Selection, Volatile } from './host.js' */
@@ -127,6 +128,7 @@ export function apply(ctx, row) {
     ),
   );
   guarded(() => offerStatus(ctx, load));
+  guarded(() => offerSearch(ctx, load));
 }
 
 /** @param {() => void} action */

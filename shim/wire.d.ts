@@ -40,6 +40,11 @@ provider?: string, model?: string,
  * Which CLIs may be asked. By default none is.
  */
 refresh?: "current" | "all", };
+export type SearchParams = { query: string, 
+/**
+ * With `model`, what the conversation runs on, if that is one of our routes.
+ */
+provider?: string, model?: string, };
 export type Chunk = { "type": "block-start", index: number, blockType: string, } | { "type": "text-delta", index: number, text: string, } | { "type": "reasoning-delta", index: number, text: string, } | { "type": "tool-call-delta", index: number, id: string, name: string, argumentsDelta: string, } | { "type": "block-end", index: number, block: WholeBlock, } | { "type": "usage", usage: Usage, } | { "type": "finish", reason: FinishReason, replayState?: { response: unknown }, };
 export type WholeBlock = { "type": "text", text: string, } | { "type": "reasoning", text: string, } | { "type": "tool-call", id: string, name: string, arguments: string, };
 export type FinishReason = { "kind": "stop" } | { "kind": "tool-calls" } | { "kind": "max-tokens" } | { "kind": "aborted", failure: Failure, } | { "kind": "error", failure: Failure, };
@@ -81,6 +86,15 @@ imageTarget?: ImageTarget,
  */
 runsOn?: { section: string, account: string, }, };
 export type ImageTarget = { maxSide: number, maxBytes: number, };
+export type Found = { 
+/**
+ * The model's summary.
+ */
+content: string, 
+/**
+ * Only pages that the vendor's search has named, never addresses from the summary.
+ */
+sources: Array<{ url: string, title?: string, }>, };
 export type UsageReply = { 
 /**
  * Only what counts for the model that was named.

@@ -1,5 +1,5 @@
-# A tag such as v1.2.3 builds the binaries and the npm packages, and drafts a GitHub release with them.
-# They go to npm only if the repository has the secret NPM_TOKEN. A manual run only builds them.
+# A tag such as v1.2.3 builds the npm packages and the wheels, and drafts a GitHub release with them.
+# The former go to npm only if the repository has the secret NPM_TOKEN. A manual run only builds them.
 name: release
 
 on:
@@ -33,7 +33,12 @@ jobs:
       - run: git config --global core.autocrlf false
       - uses: actions/checkout@v5
       - run: rustup toolchain install 1.100 --profile minimal --no-self-update --target "$TARGET"
-      - run: cargo +1.100 install --locked --path . --bin dsh-llmd --target "$TARGET" --root dist
+      - run: cargo +1.100 install --locked --path . --bin dsh-llmd --target "$TARGET" --target-dir target --root dist
+      - name: Build the wheel
+        # The Linux binary is static, so it runs with either C library.
+        run: pipx run maturin==1.17.3 build --release --target "$TARGET" --out wheels ${{ runner.os == 'Linux' && '--compatibility manylinux2014 musllinux_1_1' || '' }}
+        env:
+          RUSTUP_TOOLCHAIN: "1.100"
       - name: Check that the daemon answers
         run: echo '{"jsonrpc":"2.0","id":1,"method":"listProviders"}' | dist/bin/dsh-llmd --stdio | grep claude-code
       - name: Check the version against the tag
@@ -43,6 +48,11 @@ jobs:
         with:
           name: ${{ matrix.platform }}
           path: dist/bin
+          if-no-files-found: error
+      - uses: actions/upload-artifact@v4
+        with:
+          name: wheel.${{ strategy.job-index }}
+          path: wheels
           if-no-files-found: error
 
   package:
@@ -58,7 +68,12 @@ jobs:
           path: binaries
           pattern: "*-*"
       - run: node scripts/pack-npm.mjs binaries dist
-      - run: cd dist && sha256sum -- *.tgz > SHA256SUMS
+      - uses: actions/download-artifact@v5
+        with:
+          path: dist
+          pattern: wheel.*
+          merge-multiple: true
+      - run: cd dist && sha256sum -- *.tgz *.whl > SHA256SUMS
       - uses: actions/upload-artifact@v4
         with:
           name: packages
@@ -79,7 +94,7 @@ jobs:
       - uses: actions/download-artifact@v5
         with:
           name: packages
-      - run: gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --draft --generate-notes ./*.tgz SHA256SUMS
+      - run: gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --draft --generate-notes ./*.tgz ./*.whl SHA256SUMS
         env:
           GH_TOKEN: ${{ github.token }}
       - name: Publish the binaries, then the plugin that depends on them

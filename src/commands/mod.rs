@@ -1,6 +1,7 @@
 //! The command line. Knows no protocol.
 
 mod ask;
+mod choices;
 mod doctor;
 mod exchange;
 mod host;
@@ -10,6 +11,7 @@ mod models;
 mod package;
 mod terminal;
 mod usage;
+mod use_model;
 
 use std::{io, process::ExitCode};
 
@@ -32,6 +34,7 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 )]
 #[command(after_help = "Examples:
   dsh-llmd install             add the plugin to DSH
+  dsh-llmd use codex/default   make a model DSH's default
   dsh-llmd doctor              see what works, and how to fix the rest
   dsh-llmd models              list the models of your CLIs
   dsh-llmd usage               see what is left of your plans
@@ -50,6 +53,8 @@ enum Command {
     Install(install::InstallArgs),
     /// Remove the plugin from DSH
     Uninstall(install::UninstallArgs),
+    /// Make a model DSH's default, or show the defaults
+    Use(use_model::Args),
     /// Check DSH, each CLI and its login, and say how to fix what is wrong
     Doctor(doctor::Args),
     /// List the models of the CLIs that are installed
@@ -101,6 +106,7 @@ impl Command {
         match self {
             Self::Install(args) => install::install(args).await,
             Self::Uninstall(args) => install::uninstall(args).await,
+            Self::Use(args) => use_model::run(args).await,
             Self::Doctor(args) => doctor::run(args).await,
             Self::Models(args) => models::run(args).await,
             Self::Usage(args) => usage::run(args).await,

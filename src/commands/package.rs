@@ -31,6 +31,7 @@ const SHIM: &[(&str, &str)] = embed![
     "package.json",
     "requests.js",
     "routes.js",
+    "search.js",
     "status.js",
     "web/client.cards.js",
     "web/client.form.js",
@@ -53,15 +54,24 @@ pub fn binary(dir: &Path) -> PathBuf {
 
 /// Writes the package into `dir`. The executable comes last and in one step, so a package that has it is whole.
 pub fn write(dir: &Path) -> io::Result<()> {
-    let bin = dir.join("bin");
-    fs::create_dir_all(&bin)?;
+    write_shim(dir)?;
+    let copy = tempfile::NamedTempFile::new_in(dir.join("bin"))?.into_temp_path();
+    fs::copy(env::current_exe()?, &copy)?;
+    Ok(copy.persist(binary(dir))?)
+}
+
+/// The same into a new folder, sharing the executable of the package at `from` where the file system can.
+pub fn write_linked(dir: &Path, from: &Path) -> io::Result<()> {
+    write_shim(dir)?;
+    fs::hard_link(binary(from), binary(dir)).or_else(|_| write(dir))
+}
+
+fn write_shim(dir: &Path) -> io::Result<()> {
+    fs::create_dir_all(dir.join("bin"))?;
     fs::create_dir_all(dir.join("web/locale"))?;
     SHIM.iter()
         .try_for_each(|(name, text)| fs::write(dir.join(name), text))?;
-    fs::write(dir.join("LICENSE"), include_str!("../../LICENSE"))?;
-    let copy = tempfile::NamedTempFile::new_in(bin)?.into_temp_path();
-    fs::copy(env::current_exe()?, &copy)?;
-    Ok(copy.persist(binary(dir))?)
+    fs::write(dir.join("LICENSE"), include_str!("../../LICENSE"))
 }
 
 /// Tells builds apart, as one version number can stand for many.

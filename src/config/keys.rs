@@ -28,6 +28,8 @@ pub struct Shared {
     /// The models, each as `ROUTE/MODEL`, on which a turn goes on after a limit. The first that works is used.
     #[serde(rename = "fallback")]
     _fallback: Vec<Selection>,
+    /// The route that serves DSH's `web_search` when that has no key, or `false` for none. By default it is the route that the conversation runs on.
+    pub web_search: Option<WebSearch>,
 }
 
 /// Keys that every section takes, and that can change under a running CLI.
@@ -130,7 +132,7 @@ impl TryFrom<f64> for Seconds {
         let valid = seconds > 0.0 && seconds <= 365.0 * 86_400.0;
         valid
             .then(|| Self(Duration::from_secs_f64(seconds)))
-            .ok_or("expected seconds, above 0 and up to a year")
+            .ok_or("must be a number of seconds above 0, and up to a year")
     }
 }
 
@@ -159,16 +161,28 @@ impl TryFrom<String> for Selection {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        match text.trim().split_once('/') {
-            Some((route, model)) if !route.is_empty() && !model.is_empty() => Ok(Self),
-            _ => Err("must be a route and a model, as in `codex/default`"),
-        }
+        route_and_model(&text).map(|_| Self)
     }
+}
+
+/// The two parts of `ROUTE/MODEL`. The model may have slashes of its own.
+pub fn route_and_model(text: &str) -> Result<(&str, &str), &'static str> {
+    let parts = text.trim().split_once('/');
+    parts
+        .filter(|(route, model)| !route.is_empty() && !model.is_empty())
+        .ok_or("must be a route and a model, as in `codex/default`")
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "must be a route, such as `codex`, or `false`")]
+pub enum WebSearch {
+    Route(String),
+    Enabled(bool),
 }
 
 /// YAML reads `DEBUG: 1` as a number and `CI: true` as a boolean.
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "expected a string, a number or a boolean")]
+#[serde(untagged, expecting = "must be text, a number, `true` or `false`")]
 enum Scalar {
     Text(String),
     Number(serde_json::Number),

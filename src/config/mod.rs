@@ -1,6 +1,7 @@
 //! The `config` of the plugin's row. Every key is optional.
 
 mod keys;
+mod mistake;
 mod schema;
 
 use std::{collections::BTreeMap, path::PathBuf, sync::LazyLock};
@@ -10,7 +11,10 @@ use serde_json::{Map, Value};
 
 use self::keys::Accounts;
 pub use self::{
-    keys::{AccountKeys, CliKeys, Common, LogKeys, LogLevel, Seconds, Shared, Tier},
+    keys::{
+        AccountKeys, CliKeys, Common, LogKeys, LogLevel, Seconds, Shared, Tier, WebSearch,
+        route_and_model,
+    },
     schema::{SectionSchema, schema},
 };
 use crate::dsh::{Code, Failure};
@@ -49,6 +53,12 @@ impl Section {
         let mut rest = self.own.clone();
         let own = take(&mut rest, self.key)?;
         refuse_rest(&rest, self.key).map(|()| own)
+    }
+
+    /// Whether its `providers` gives its route this name in DSH.
+    pub fn renames_to(&self, route: &str) -> bool {
+        let names = self.own.get("providers").and_then(Value::as_array);
+        names.is_some_and(|names| names.iter().any(|name| name == route))
     }
 
     /// The failure for a value of `key` that is wrong for a reason that its type cannot express.
@@ -183,7 +193,7 @@ fn object(value: Value, path: &str) -> Result<Map<String, Value>, Failure> {
             .into_iter()
             .filter(|(_, value)| !value.is_null())
             .collect()),
-        _ => Err(invalid(path, "expected keys and values")),
+        _ => Err(invalid(path, "must be keys with values")),
     }
 }
 
@@ -198,7 +208,7 @@ fn take<T: DeserializeOwned>(keys: &mut Map<String, Value>, at: &str) -> Result<
         |error| {
             invalid(
                 &join(at, &error.path().to_string()),
-                &Failure::quote(&error.inner().to_string()),
+                &mistake::in_plain_words(&error.inner().to_string()),
             )
         },
     )
@@ -206,7 +216,10 @@ fn take<T: DeserializeOwned>(keys: &mut Map<String, Value>, at: &str) -> Result<
 
 fn refuse_rest(rest: &Map<String, Value>, at: &str) -> Result<(), Failure> {
     rest.keys().next().map_or(Ok(()), |key| {
-        Err(invalid(&join(at, &Failure::quote(key)), "unknown key"))
+        Err(invalid(
+            &join(at, &Failure::quote(key)),
+            "there is no such key",
+        ))
     })
 }
 
@@ -219,7 +232,7 @@ fn invalid(path: &str, why: &str) -> Failure {
     Failure::new(
         Code::InvalidConfig,
         format!(
-            "dsh-llmd: `{path}`: {why}. Correct the `llmd` row in the DSH profile's cordis.patch.yml (before DSH 0.2, or in settings.yaml)."
+            "dsh-llmd: `{path}`: {why}. Correct the `llmd` row in the DSH profile's cordis.patch.yml. Before DSH 0.2 it can also be in settings.yaml."
         ),
     )
 }

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use super::{
     model::{Listing, Model, Row},
     plan::Reading,
+    search::Found,
     sink::Ending,
     step::Step,
 };
@@ -65,6 +66,11 @@ pub trait LlmAdapter: Send + Sync {
     /// Asks the CLI what is left of its plan, at the cost of no model request. What comes unasked goes to `Launcher::gauge`.
     async fn read_plan(&self) -> Result<Reading, Failure> {
         Ok(Reading::default())
+    }
+
+    /// Runs the vendor's hosted web search, in a session that has no other tool. `None` if the CLI offers none.
+    async fn search(&self, _query: &str, _listing: &Listing) -> Result<Option<Found>, Failure> {
+        Ok(None)
     }
 
     /// What the preset's `login` command needs on top.

@@ -37,6 +37,8 @@ pub struct Model {
     pub is_default: bool,
     /// Whether it needs no login.
     pub is_free: bool,
+    /// Whether the CLI can give it the vendor's hosted web search, where that depends on the model.
+    pub searches: bool,
     /// The model that `id` means at present, if `id` is an alias that the CLI resolves.
     pub stands_for: Option<String>,
     /// Whom the CLI asks for it, if the CLI has to be told.

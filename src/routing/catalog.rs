@@ -219,7 +219,7 @@ impl Catalog {
         self.state.lock().stored.clone()
     }
 
-    fn listing(&self) -> Arc<Listing> {
+    pub(super) fn listing(&self) -> Arc<Listing> {
         self.stored()
             .map_or_else(|| self.fallback.clone(), |stored| stored.listing)
     }

@@ -71,7 +71,8 @@ impl Account {
         !self.is_installed().await && !driver.launcher.locate().await.is_err_and(is_mistake)
     }
 
-    async fn login(&self) -> Option<Login> {
+    /// `None` if its models all run on other accounts.
+    pub async fn login(&self) -> Option<Login> {
         if self.only_links().await {
             return None;
         }

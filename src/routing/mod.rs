@@ -7,6 +7,7 @@ mod login;
 mod meter;
 mod picker;
 mod routes;
+mod search;
 mod target;
 mod usage;
 

@@ -11,6 +11,7 @@ use super::{
 use crate::{
     backends::{self, ALL},
     config::{self, Tier},
+    driver::Found,
     dsh::{Chunk, Code, Failure, FinishReason, ImageTarget, Limit, ModelInfo, Usage, WholeBlock},
     json,
     routing::{LimitReached, Login, LoginState, PlanUsage, WindowUsage},
@@ -32,7 +33,8 @@ fn types() -> String {
         CancelParams,
         SessionParams,
         ChunksParams,
-        UsageParams
+        UsageParams,
+        SearchParams
     );
     format!(
         "{HEADER}{params}{}",
@@ -46,6 +48,7 @@ fn types() -> String {
             Code,
             ModelInfo,
             ImageTarget,
+            Found,
             UsageReply,
             PlanUsage,
             WindowUsage,

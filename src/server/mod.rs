@@ -229,6 +229,16 @@ impl Server {
                     Ok(json!(accounts::summary(&routes).await))
                 });
             }
+            "search" => {
+                let params: SearchParams = parse(params)?;
+                let routes = self.manager().routes();
+                return self.spawn(id, |cancel| async move {
+                    let conversation = params.provider.as_deref().zip(params.model.as_deref());
+                    let search = routes.search(conversation, &params.query);
+                    let found = cancel.run_until_cancelled(search).await.transpose()?;
+                    Ok(json!(found))
+                });
+            }
             "prepare" => {
                 let ResolveModelParams { provider, model } = parse(params)?;
                 let routes = self.manager().routes();

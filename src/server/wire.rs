@@ -62,6 +62,15 @@ pub struct ResolveModelParams {
     pub model: String,
 }
 
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields))]
+pub struct SearchParams {
+    pub query: String,
+    /// With `model`, what the conversation runs on, if that is one of our routes.
+    pub provider: Option<String>,
+    pub model: Option<String>,
+}
+
 /// DSH's `GenerateOptions`, and the fields of the short form.
 #[derive(Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields))]

@@ -219,7 +219,7 @@ describe("doctor", () => {
     const first = await user.doctor([], noGateway);
     assert.deepEqual(
       [first.code, fixes(first.profiles), fixes(first.claudeCode)],
-      [1, ["dsh-llmd install"], ["claude auth login"]],
+      [1, ["dsh-llmd install"], ["dsh-llmd login claude-code"]],
     );
     assert.match(texts(first.claudeCode), /ANTHROPIC_API_KEY is set.*useApiKey/);
     assert.match((await user.llmd(["ask", "x"], noGateway)).stderr, /claude auth login/);
@@ -231,9 +231,11 @@ describe("doctor", () => {
       [code, dsh.dsh.version, dsh.node.version],
       [0, "0.2.1-rc.2", process.versions.node],
     );
-    assert.deepEqual(profiles.profiles, [
-      { name: "web", plugin: (await user.ok(binary, ["--version"])).trim().split(" ")[1] },
-    ]);
+    const plugin = (await user.ok(binary, ["--version"])).trim().split(" ")[1];
+    assert.deepEqual(
+      profiles.profiles,
+      ["web", "acp", "headless", "sdk"].map((name) => ({ name, plugin })),
+    );
     assert.deepEqual(
       [cli.path, cli.tested, cli.credential],
       [join(toolBin("claude"), "claude"), true, "API key, billed by use (ANTHROPIC_API_KEY)"],
@@ -371,6 +373,11 @@ describe("finding a CLI", () => {
     user.configure(Object.fromEntries(installed.map(({ id }) => [id, { enabled: false }])));
     const missing = Object.values(await user.doctor([], BARE)).filter(({ searched }) => searched);
     assert.ok(missing.length > 0 && missing.every(({ searched }) => searched.includes("/usr/bin")));
+    const { stdout } = await user.llmd(["doctor"], BARE);
+    assert.deepEqual(
+      stdout.split("\n").filter((line) => line.startsWith(missing[0].title)),
+      [`${missing[0].title}: not installed. To get it, run \`${fixes(missing[0])[0]}\`.`],
+    );
     for (const command of [["ask", "x"], ["models"]]) {
       const { code, stderr } = await user.llmd(command, BARE);
       assert.deepEqual([code, stderr.includes(`\`${fixes(missing[0])[0]}\``)], [1, true], stderr);

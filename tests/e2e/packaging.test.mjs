@@ -6,6 +6,7 @@ import {
   appendFileSync,
   cpSync,
   existsSync,
+  globSync,
   mkdtempSync,
   readFileSync,
   readdirSync,
@@ -28,25 +29,64 @@ const withPlugin = (dshHome) =>
       manifest(join(dshHome, "profiles", name)).dsh.profile.bundles.includes("dsh-llmd"),
   );
 
+const filesIn = (dir) =>
+  readdirSync(dir).map((name) => [name, readFileSync(join(dir, name), "utf8")]);
+
 describe("install", () => {
-  it("makes `web` if there is no profile, covers all that exist, and uninstall undoes it", async (t) => {
+  it("covers the usual profiles and all that exist with no pnpm or Node, and uninstall undoes it", async (t) => {
     const user = await newUser(t, claudeCode);
-    assert.match(await user.ok(binary, ["install"]), /profile web\.\nQuit and relaunch DSH/);
-    for (const name of ["acp", "headless"]) await user.dsh("plugin", "--profile", name, "install");
-    await user.ok(binary, ["install"]);
-    assert.deepEqual(withPlugin(user.dshHome), ["acp", "headless", "web"]);
-    await user.ok(binary, ["uninstall", "--profile", "web"]);
-    assert.deepEqual(withPlugin(user.dshHome), ["acp", "headless"]);
+    const options = { env: { PATH: `${toolBin("claude")}:${user.host.bin}` } };
+    user.configure();
+    await user.ok(binary, ["install", "--profile", "mine"], options);
+    assert.match(
+      await user.ok(binary, ["install"], options),
+      /\n {2}dsh-llmd use claude-code\/default\n$/,
+    );
+    assert.deepEqual(withPlugin(user.dshHome), ["acp", "headless", "mine", "sdk", "web"]);
+    assert.match(await user.dsh("headless", "--dump-config"), /provider: deepseek-official/);
+    await user.ok(binary, ["uninstall", "--profile", "web"], options);
+    assert.deepEqual(withPlugin(user.dshHome), ["acp", "headless", "mine", "sdk"]);
     await user.assertTaskRuns();
 
-    user.configure();
-    await user.ok(binary, ["uninstall"]);
+    await user.ok(binary, ["uninstall"], options);
+    const untouched = join(user.dir, "untouched");
+    await user.ok(user.dshProgram, ["acp", "--dump-config"], { env: { DSH_HOME: untouched } });
+    assert.deepEqual(
+      filesIn(join(user.dshHome, "profiles/acp")),
+      filesIn(join(untouched, "profiles/acp")),
+    );
     assert.deepEqual(
       [withPlugin(user.dshHome), existsSync(join(user.dshHome, "llmd"))],
       [[], false],
     );
     await assert.rejects(user.runTask("x"), /claude-code/);
     assert.match(await user.ok(binary, ["uninstall"]), /nothing to remove/);
+  });
+
+  it("upgrades and removes what pnpm has installed, and pnpm goes on working beside it", async (t) => {
+    const user = await newUser(t, claudeCode);
+    const plugin = (...args) => user.dsh("plugin", "--profile", "headless", ...args);
+    const addOther = (name) => {
+      write(join(user.dir, name, "package.json"), { name, version: "1.0.0" });
+      return plugin("add", `file:${join(user.dir, name)}`);
+    };
+    // This is how the release that has config format 1 installed itself.
+    const build = join(user.dshHome, "llmd/0123456789abcdef");
+    await user.ok(binary, ["install", "--out", build]);
+    write(join(build, "of-the-old-build.js"), "");
+    await plugin("add", `file:${build}`);
+    await addOther("first");
+    const modules = join(user.dshHome, "profiles/headless/node_modules");
+
+    await user.ok(binary, ["install", "-p", "headless"]);
+    assert.ok(!existsSync(build) && !existsSync(join(modules, "dsh-llmd/of-the-old-build.js")));
+    await user.assertTaskRuns();
+    await addOther("second");
+    await user.assertTaskRuns();
+    await user.ok(binary, ["uninstall"]);
+    assert.deepEqual(globSync("{,.bin/}dsh-llmd*", { cwd: modules }), []);
+    await addOther("third");
+    assert.deepEqual(globSync("*", { cwd: modules }).sort(), ["first", "second", "third"]);
   });
 
   it("replaces another build, keeps one copy, and repairs deleted files", async (t) => {
@@ -61,12 +101,12 @@ describe("install", () => {
       assert.match((await user.doctor([], options)).profiles.findings[0].text, /another build/);
       for (const deleted of [[], [installed], [join(dshHome, "llmd")]]) {
         for (const dir of deleted) rmSync(dir, { recursive: true });
-        await user.ok(binary, ["install"], options);
+        await user.ok(binary, ["install", "-p", "headless"], options);
         assert.ok(readFileSync(join(installed, "bin/dsh-llmd")).equals(readFileSync(binary)));
         assert.equal(readdirSync(join(dshHome, "llmd")).length, 1);
       }
       rmSync(join(dshHome, "llmd"), { recursive: true });
-      await user.ok(other, ["install"], options);
+      await user.ok(other, ["install", "-p", "headless"], options);
     }
     await user.assertTaskRuns();
   });
@@ -91,18 +131,20 @@ describe("install", () => {
       "#!/bin/sh\necho locked; exit 1",
       { mode: 0o755 },
     );
-    const { code, stderr } = await user.llmd(["install"]);
+    const { code, stderr } = await user.llmd(["install", "-p", "desktop", "-p", "headless"]);
     assert.deepEqual([code, withPlugin(user.dshHome)], [1, ["headless"]]);
     assert.match(stderr, /profile desktop.*Quit the desktop app.*\nlocked/);
   });
 
-  it("finds a DSH that was only ever booted, as with npx, and a pnpm that is not on PATH", async (t) => {
+  it("finds a DSH that was only ever booted, as with npx", async (t) => {
     const user = await newUser(t, claudeCode, { host: dsh010 });
     await user.dsh("--profile", "headless", "--help");
     await user.ok(binary, ["install"], {
-      env: { PATH: `${dirname(process.execPath)}:/usr/bin:/bin`, PNPM_HOME: toolBin("pnpm") },
+      env: { PATH: `${dirname(process.execPath)}:/usr/bin:/bin` },
     });
-    assert.deepEqual(withPlugin(user.dshHome), ["headless"]);
+    assert.deepEqual(withPlugin(user.dshHome), ["headless", "web"]);
+    await user.ok(binary, ["use", "claude-code/haiku"]);
+    await user.assertTaskRuns();
   });
 
   it("--out writes a package that DSH takes, and never over someone's files", async (t) => {

@@ -420,7 +420,10 @@ describe("Qoder that cannot run", () => {
     const { code, message } = await failureOf(stream());
     assert.deepEqual(
       [code, message],
-      ["MISSING_CREDENTIAL", "Qoder: Not logged in. Run `qoderclicn login` in a terminal."],
+      [
+        "MISSING_CREDENTIAL",
+        "Qoder: Not logged in. Run `dsh-llmd login qoder` in a terminal, which starts `qoderclicn login`.",
+      ],
     );
     return { exact: false };
   });

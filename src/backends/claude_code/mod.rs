@@ -10,6 +10,7 @@ mod plan;
 mod recipe;
 mod record;
 mod requests;
+mod search;
 mod session;
 mod spares;
 mod starter;
@@ -26,7 +27,8 @@ use self::{
 use crate::{
     config::Tier,
     driver::{
-        Backend, Context, Diagnosis, Listing, LlmAdapter, Model, Reading, Route, Session, Step,
+        Backend, Context, Diagnosis, Found, Listing, LlmAdapter, Model, Reading, Route, Session,
+        Step,
     },
     dsh::Failure,
     fit::NameRules,
@@ -119,10 +121,14 @@ impl LlmAdapter for ClaudeCode {
         })
     }
 
+    async fn search(&self, query: &str, listing: &Listing) -> Result<Option<Found>, Failure> {
+        search::run(&self.0, query, listing).await.map(Some)
+    }
+
     async fn read_plan(&self) -> Result<Reading, Failure> {
         let launcher = &self.0.launcher;
         let launch = launcher.with_files(recipe::launch_for_usage).await?;
-        let (mut channel, greeting) = self.0.start_as(launch).await?;
+        let (mut channel, greeting) = self.0.start_as(launch, "").await?;
         if greeting.account.credential().is_none() {
             return Err(launcher.logged_out());
         }

@@ -47,12 +47,17 @@ impl Starter {
 
     /// A process with no prompt and no tools, to be asked about itself.
     pub async fn start_bare(&self) -> Result<(Channel<Pipe>, Greeting), Failure> {
-        self.start_as(self.launch().await?).await
+        self.start_as(self.launch().await?, "").await
     }
 
-    pub async fn start_as(&self, launch: Launch) -> Result<(Channel<Pipe>, Greeting), Failure> {
+    /// A process with none of DSH's tools.
+    pub async fn start_as(
+        &self,
+        launch: Launch,
+        system: &str,
+    ) -> Result<(Channel<Pipe>, Greeting), Failure> {
         let start = async {
-            self.greet(launch.spawn()?, "", mcp::Server::default())
+            self.greet(launch.spawn()?, system, mcp::Server::default())
                 .await
         };
         self.launcher.starts.run(start).await

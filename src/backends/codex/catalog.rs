@@ -73,6 +73,11 @@ impl Entries {
         json!({ "models": [merged(self.fields(id), patch)] }).to_string()
     }
 
+    /// Codex leaves hosted tools out of the "lite" requests that most models get.
+    fn takes_hosted_search(&self, id: &str) -> bool {
+        self.fields(id).get("use_responses_lite") != Some(&Value::Bool(true))
+    }
+
     /// A model of another provider has no entry, and gets one that asks for no special feature.
     fn fields(&self, id: &str) -> Fields {
         let is_its = |fields: &&Fields| fields.get("slug").is_some_and(|slug| slug == id);
@@ -129,6 +134,7 @@ pub fn models(
                 .or_else(|| efforts.last().cloned()),
             efforts,
             is_default: default == Some(id),
+            searches: entries.takes_hosted_search(id),
             ..Model::default()
         })
     };

@@ -163,6 +163,7 @@ pub enum Item {
     CustomCall(CustomCallItem),
     Output(OutputItem),
     ConfigurationUpdate,
+    WebSearch,
     Other,
 }
 
@@ -193,6 +194,10 @@ pub struct Part {
     pub kind: String,
     #[serde(default)]
     pub text: String,
+    /// Codex passes on whatever the provider sent.
+    #[serde(default, skip_serializing)]
+    #[cfg_attr(test, schemars(skip))]
+    pub annotations: Value,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -320,6 +325,7 @@ impl Item {
             "custom_tool_call" => Self::CustomCall(read(&kind, json)?),
             "function_call_output" => Self::Output(read(&kind, json)?),
             "configuration_update" => Self::ConfigurationUpdate,
+            "web_search_call" => Self::WebSearch,
             _ => Self::Other,
         })
     }

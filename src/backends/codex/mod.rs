@@ -14,6 +14,7 @@ mod provider;
 mod replay;
 mod requests;
 mod response;
+mod search;
 mod session;
 mod settings;
 mod tools;
@@ -37,7 +38,8 @@ use self::{
 use crate::{
     config::Tier,
     driver::{
-        Backend, Context, Diagnosis, Launcher, LlmAdapter, Model, Reading, Route, Session, Step,
+        Backend, Context, Diagnosis, Found, Launcher, Listing, LlmAdapter, Model, Reading, Route,
+        Session, Step,
     },
     dsh::{Code, Failure},
     fit::NameRules,
@@ -115,6 +117,17 @@ impl Codex {
             login: login.unwrap_or_default(),
         })
     }
+
+    async fn logged_in(&self) -> Result<(Launch, Arc<Server<Connection>>, Settings), Failure> {
+        let launch = self.launcher.launch().await?;
+        let server = self.server(&launch).await?;
+        let settings = self.settings(&launch, &server).await?;
+        if settings.credential().is_none() {
+            server.retire();
+            return Err(self.launcher.logged_out());
+        }
+        Ok((launch, server, settings))
+    }
 }
 
 #[async_trait]
@@ -163,13 +176,7 @@ impl LlmAdapter for Codex {
             );
             return Err(Failure::new(Code::Unsupported, message));
         }
-        let launch = self.launcher.launch().await?;
-        let server = self.server(&launch).await?;
-        let settings = self.settings(&launch, &server).await?;
-        if settings.credential().is_none() {
-            server.retire();
-            return Err(self.launcher.logged_out());
-        }
+        let (launch, server, settings) = self.logged_in().await?;
         let catalog = self.catalogs.get(&launch, &step.model.id).await?;
         let connection = server.protocol();
         let mut overrides = settings.overrides(connection.version(), connection.avoids_websocket());
@@ -233,13 +240,33 @@ impl LlmAdapter for Codex {
         })
     }
 
+    async fn search(&self, query: &str, listing: &Listing) -> Result<Option<Found>, Failure> {
+        let (launch, server, settings) = self.logged_in().await?;
+        let Some(model) = listing.on(ROUTE).find(|model| model.searches) else {
+            return Ok(None);
+        };
+        let catalog = self.catalogs.get(&launch, &model.id).await?;
+        let mut overrides = settings.overrides(server.protocol().version(), true);
+        overrides.model_catalog_json = Some(catalog.to_string_lossy().into());
+        overrides.web_search = Some("live");
+        let mut params = StartThread::new(launch.cwd.to_string_lossy(), overrides);
+        params.model = Some(&model.id);
+        params.base_instructions = search::SYSTEM;
+        params.service_tier = (settings.config.tier() == Tier::Fast).then_some("default");
+        let (seat, _) = start_thread(&server, &params).await?;
+        // The API refuses its search with a lower effort.
+        let effort = model
+            .efforts
+            .iter()
+            .map(String::as_str)
+            .find(|&effort| effort == "low");
+        search::run(&self.launcher, seat, query, effort)
+            .await
+            .map(Some)
+    }
+
     async fn read_plan(&self) -> Result<Reading, Failure> {
-        let launch = self.launcher.launch().await?;
-        let server = self.server(&launch).await?;
-        let settings = self.settings(&launch, &server).await?;
-        if settings.credential().is_none() {
-            return Err(self.launcher.logged_out());
-        }
+        let (_, server, settings) = self.logged_in().await?;
         if !settings.bills_a_plan() {
             return Ok(Reading::default());
         }

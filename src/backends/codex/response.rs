@@ -179,7 +179,7 @@ impl Response {
                 }
             }
             Item::Message(_) | Item::Tools(_) | Item::ConfigurationUpdate => {}
-            Item::Other => self.diverged = true,
+            Item::WebSearch | Item::Other => self.diverged = true,
         }
     }
 

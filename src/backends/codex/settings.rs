@@ -29,6 +29,8 @@ pub struct Overrides {
         skip_serializing_if = "Option::is_none"
     )]
     pub incremental_tools: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub web_search: Option<&'static str>,
     model_context_window: u64,
     /// Tables merge with the user's, so each server has to be named.
     mcp_servers: BTreeMap<String, McpServer>,
@@ -78,6 +80,7 @@ impl Settings {
             model_catalog_json: None,
             model_reasoning_summary: None,
             incremental_tools: None,
+            web_search: None,
             model_context_window: NO_LIMIT,
             mcp_servers: servers
                 .map(|name| (name.clone(), McpServer { enabled: false }))

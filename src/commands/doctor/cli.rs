@@ -141,12 +141,9 @@ async fn is_installed(launcher: &Arc<Launcher>, section: &mut Section) -> Result
                 .iter()
                 .map(|folder| folder.display().to_string())
                 .collect();
-            let text = format!(
-                "Not installed: no `{}` in {}",
-                names.join("` or `"),
-                searched.join(", ")
-            );
-            section.add(Level::Note, text).fix(install);
+            section.add(Level::Note, "Not installed").fix(install);
+            section.set_brief();
+            section.fact("names", names);
             section.fact("searched", searched);
             Ok(false)
         }

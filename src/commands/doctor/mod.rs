@@ -1,10 +1,12 @@
 //! `dsh-llmd doctor`: what works, what does not, and the command that fixes it.
 
 mod cli;
+mod defaults;
 mod live;
 mod old_plugins;
 mod profiles;
 mod programs;
+mod proxies;
 mod report;
 mod usage;
 
@@ -92,9 +94,7 @@ async fn examine(args: &Args) -> Vec<Section> {
     let profiles: Vec<_> = profiles.into_iter().zip(rows).collect();
 
     let setup = match profiles.iter().find(|(known, _)| *known == profile) {
-        Some((_, Ok(rows))) => Setup::read(&profile, rows)
-            .await
-            .map_err(|error| error.to_string()),
+        Some((_, Ok(rows))) => Setup::read(rows).await.map_err(|error| error.to_string()),
         Some((_, Err(error))) => Err(error.to_string()),
         None => Ok(Setup::default()),
     };
@@ -110,14 +110,26 @@ async fn examine(args: &Args) -> Vec<Section> {
 
     let routes = manager.routes();
     let accounts = routes.accounts().iter();
-    let clis = join_all(accounts.map(|account| cli::examine(&manager, account, live))).await;
-    if !clis.iter().any(|(_, ready)| *ready) {
+    let clis = join_all(accounts.map(|account| cli::examine(&manager, account, live)));
+    let (clis, proxies) = tokio::join!(clis, proxies::examine(&routes));
+    let accounts = routes.accounts().iter().zip(&clis);
+    let ready: Vec<_> = accounts
+        .filter(|(_, (_, is_ready))| *is_ready)
+        .map(|(account, _)| account.first_route())
+        .collect();
+    if ready.is_empty() {
         ours.add(
             Level::Problem,
             "No CLI is installed and logged in. Any one of those below will do.",
         );
     }
-    let mut sections = vec![ours, programs, profiles::examine(&profiles)];
+    let mut sections = vec![
+        ours,
+        programs,
+        profiles::examine(&profiles),
+        defaults::examine(&profiles, &ready).await,
+        proxies,
+    ];
     sections.extend(clis.into_iter().map(|(section, _)| section));
     sections.push(old_plugins::examine(&profiles, !args.live));
     sections.push(usage::examine(&LogFiles::new(&manager.routes().config.log)));

@@ -21,10 +21,7 @@ pub fn examine(profiles: &[(Profile, Result<Rows>)]) -> Section {
         .iter()
         .map(|(profile, _)| json!({ "name": profile.name, "plugin": profile.plugin_version() }));
     section.fact("profiles", facts.collect::<Vec<_>>());
-    if profiles
-        .iter()
-        .all(|(profile, _)| profile.plugin_source().is_none())
-    {
+    if profiles.iter().all(|(profile, _)| !profile.has_plugin()) {
         let text = format!("No profile in {} has the plugin", host::home().display());
         section.add(Level::Problem, text).fix("dsh-llmd install");
         return section;
@@ -50,8 +47,12 @@ pub fn examine(profiles: &[(Profile, Result<Rows>)]) -> Section {
 
 /// The state of the plugin, and whether installing it would help.
 fn plugin_in(profile: &Profile, rows: &Result<Rows>) -> (Level, String, bool) {
-    if profile.plugin_source().is_none() {
-        return (Level::Note, "no plugin".into(), true);
+    if !profile.has_plugin() {
+        return (
+            Level::Warning,
+            "lacks the plugin, so it has none of the CLIs' models".into(),
+            true,
+        );
     }
     let Some(version) = profile.plugin_version() else {
         return (

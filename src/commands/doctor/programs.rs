@@ -46,25 +46,16 @@ pub async fn examine() -> Section {
         let dsh = dsh.as_ref()?;
         Some(tokio::join!(
             Found::ask(dsh.path().clone(), dsh.command()),
-            dsh.lacks_home()
+            dsh.home_command()
         ))
     };
-    let (asked, node, pnpm) = tokio::join!(ask_dsh, Found::named("node"), Found::named("pnpm"));
-    let (found, lacks_home) = asked.unzip();
+    let (asked, node) = tokio::join!(ask_dsh, Found::named("node"));
+    let (found, home_command) = asked.unzip();
 
     let mut section = Section::new("dsh", "DSH");
     report_dsh(&mut section, found.as_ref());
-    if lacks_home == Some(true) {
-        let home = host::home();
-        let text = "This dsh starts only with DSH_HOME set. Set it in your shell's profile too.";
-        let set = if cfg!(windows) {
-            "setx DSH_HOME "
-        } else {
-            "export DSH_HOME="
-        };
-        section
-            .add(Level::Warning, text)
-            .fix(format!("{set}\"{}\"", home.display()));
+    if let Some(command) = home_command.flatten() {
+        section.add(Level::Warning, Dsh::NEEDS_HOME).fix(command);
     }
     // Whether DSH runs says all there is to say about Node: the one from PyPI and the desktop app bring their own.
     if let Some(Found {
@@ -74,26 +65,8 @@ pub async fn examine() -> Section {
     {
         section.add(Level::Ok, format!("node {version} at {}", path.display()));
     }
-    match &pnpm {
-        Some(Found {
-            path,
-            version: Some(version),
-        }) => {
-            section.add(Level::Ok, format!("pnpm {version} at {}", path.display()));
-        }
-        _ if dsh.is_some_and(|dsh| dsh.from_desktop_app) => {}
-        _ => {
-            let text = "No pnpm runs here. Installing and removing plugins needs it: see https://pnpm.io/installation";
-            section.add(Level::Warning, text).fix(if node.is_some() {
-                "npm install -g pnpm"
-            } else {
-                ""
-            });
-        }
-    }
     section.fact("dsh", found);
     section.fact("node", node);
-    section.fact("pnpm", pnpm);
     section
 }
 

@@ -30,6 +30,9 @@ pub struct Section {
     #[serde(flatten)]
     facts: Map<String, Value>,
     findings: Vec<Finding>,
+    /// Whether it is printed as one line.
+    #[serde(skip)]
+    is_brief: bool,
 }
 
 #[derive(Serialize)]
@@ -54,6 +57,7 @@ impl Section {
             title: title.into(),
             facts: Map::new(),
             findings: Vec::new(),
+            is_brief: false,
         }
     }
 
@@ -70,6 +74,10 @@ impl Section {
             fix: None,
         });
         &mut self.findings[at]
+    }
+
+    pub fn set_brief(&mut self) {
+        self.is_brief = true;
     }
 
     pub fn has_problem(&self) -> bool {
@@ -112,6 +120,20 @@ impl Section {
     }
 
     pub fn print(&self) -> io::Result<()> {
+        if let [
+            Finding {
+                text,
+                fix: Some(fix),
+                ..
+            },
+        ] = &self.findings[..]
+            && self.is_brief
+        {
+            let (title, text) = (printable(&self.title), text.to_lowercase());
+            return say(format_args!(
+                "{BOLD}{title}{BOLD:#}: {text}. To get it, run `{fix}`.\n"
+            ));
+        }
         say(format_args!("{BOLD}{}{BOLD:#}", printable(&self.title)))?;
         for Finding { level, text, fix } in &self.findings {
             let (style, mark) = match level {

@@ -42,12 +42,14 @@ pub struct Dsh {
     program: Program,
     /// What `program` has to run, if it is Node.
     script: Option<PathBuf>,
-    pub from_desktop_app: bool,
+    pub(super) from_desktop_app: bool,
 }
 
 impl Dsh {
     pub const INSTALL: &str = "pip install --pre deepseek-harness-runtime-bin";
     pub const INSTALL_WITH_NPM: &str = "npm install -g @deepseek-ai/dsh";
+    pub const NEEDS_HOME: &str =
+        "This dsh starts only with DSH_HOME set. Set it now, and in your shell's profile too.";
 
     pub fn find() -> Option<Self> {
         let among = |search: Search| {
@@ -58,6 +60,7 @@ impl Dsh {
             })
         };
         among(Search::usual())
+            .or_else(|| among(beside_us()?))
             .or_else(Self::last_booted)
             .or_else(|| among(Search::only(&NPX_PLACES)))
             .or_else(Self::of_desktop_app)
@@ -108,24 +111,27 @@ impl Dsh {
         command
     }
 
-    /// Whether it would refuse to start in the user's shell, for want of `DSH_HOME`.
-    pub async fn lacks_home(&self) -> bool {
+    /// The command that sets `DSH_HOME`, if it would refuse to start in the user's shell for want of that.
+    pub async fn home_command(&self) -> Option<String> {
         if named_home().is_some() {
-            return false;
+            return None;
         }
         let mut command = self.command();
         command.env_remove("DSH_HOME").arg("--version");
-        output(command, QUICK)
-            .await
-            .is_err_and(|why| why.contains("DSH_HOME"))
+        let why = output(command, QUICK).await.err()?;
+        let set = if cfg!(windows) {
+            "setx DSH_HOME "
+        } else {
+            "export DSH_HOME="
+        };
+        why.contains("DSH_HOME")
+            .then(|| format!("{set}\"{}\"", home().display()))
     }
 
-    /// The profile's rows as YAML, with every bundle and patch applied, and no `!!js` value evaluated.
-    pub async fn dump_config(&self, profile: &Profile) -> Result<String> {
+    /// The profile's rows as YAML, with no `!!js` value evaluated. This creates a profile that DSH ships.
+    pub async fn dump(&self, profile: &Profile, flag: &str) -> Result<String> {
         let mut command = self.command();
-        command
-            .arg(format!("--profile={profile}"))
-            .arg("--dump-config");
+        command.arg(format!("--profile={profile}")).arg(flag);
         Ok(output(command, QUICK)
             .await
             .map_err(|why| format!("DSH cannot read the config of the profile {profile}. {why}"))?)
@@ -162,32 +168,41 @@ impl Dsh {
         output(command, QUICK).await
     }
 
-    /// Runs `dsh plugin`, which passes `args` on to pnpm.
+    /// Has DSH create a profile that it ships, or with `any_name` an empty one too.
+    pub async fn create(&self, profile: &Profile, any_name: bool) -> Result<()> {
+        let mut outcome = self.dump(profile, "--dump-default-config").await.map(drop);
+        if any_name && !profile.exists() {
+            // Every `dsh plugin` command creates its profile first, and this one needs no pnpm.
+            outcome = self.plugin(profile, &["version-exemptions"]).await;
+        }
+        if profile.exists() { Ok(()) } else { outcome }
+    }
+
+    /// Runs `dsh plugin`, which passes most `args` on to pnpm.
     pub async fn plugin(&self, profile: &Profile, args: &[&str]) -> Result<()> {
         let mut command = self.command();
         command
             .arg("plugin")
             .arg(format!("--profile={profile}"))
             .args(args);
-        if let Some(pnpm) = Search::usual().find(&["pnpm"]) {
-            let path = self
-                .program
-                .path_with_node(env::var_os("PATH").unwrap_or_default());
-            command.env(
-                "PATH",
-                env::join_paths(env::split_paths(&path).chain(pnpm.path.parent().map(Into::into)))?,
-            );
-        }
         let remedy = if profile.is_desktop() {
             "Quit the desktop app and try again, or add the folder from `dsh-llmd install --out DIR` on its Plugins page."
         } else {
-            "It needs pnpm, which `dsh-llmd doctor` checks."
+            "Run `dsh-llmd doctor`."
         };
         output(command, PLUGIN_TIMEOUT)
             .await
             .map_err(|why| format!("`dsh plugin` failed. {remedy} {why}"))?;
         Ok(())
     }
+}
+
+/// pip puts both programs in one folder, which is not on PATH until its environment is activated.
+fn beside_us() -> Option<Search> {
+    Some(Search::only(&[env::current_exe()
+        .ok()?
+        .parent()?
+        .to_str()?]))
 }
 
 pub fn command(program: &Program) -> Command {

@@ -12,11 +12,12 @@ use crate::process;
 
 /// A `package.json`.
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Manifest {
     pub name: String,
     pub version: Option<String>,
     pub dependencies: BTreeMap<String, String>,
+    pub optional_dependencies: BTreeMap<String, String>,
     pub dsh: DshSection,
 }
 

@@ -1,14 +1,19 @@
 //! DSH as it is installed on this machine: its home, profiles, config and command.
 
+mod defaults;
 mod dsh;
+mod edit;
 mod home;
+mod patch;
 mod profile;
 mod rows;
 mod setup;
 mod yaml;
 
 pub use self::{
+    defaults::{Change, Purpose, Selection, clear_defaults},
     dsh::{Dsh, QUICK, command, output},
+    edit::{edit, unwritable},
     home::{home, manifest},
     profile::Profile,
     rows::{OUR_ROW, Rows},
@@ -29,15 +34,13 @@ impl ProfileArg {
         let usual = || {
             Profile::all()
                 .into_iter()
-                .min_by_key(|profile| profile.plugin_source().is_none())
+                .min_by_key(|profile| !profile.has_plugin())
         };
         self.profile.clone().or_else(usual).unwrap_or_default()
     }
 
     /// The backends as DSH would configure them.
     pub async fn routes(&self) -> Result<Routes> {
-        let profile = self.profile();
-        let rows = Rows::read(&profile).await?;
-        Ok(Setup::read(&profile, &rows).await?.into_routes())
+        Setup::routes(&Rows::read(&self.profile()).await?).await
     }
 }

@@ -70,6 +70,15 @@ impl Profile {
         all
     }
 
+    /// Those that DSH ships for people to run: `sdk` is the Python SDK's.
+    pub fn usual() -> [Self; 4] {
+        ["web", "headless", "acp", "sdk"].map(|name| Self { name: name.into() })
+    }
+
+    pub fn has_plugin(&self) -> bool {
+        self.plugin_source().is_some()
+    }
+
     pub fn exists(&self) -> bool {
         self.dir().join("package.json").is_file()
     }

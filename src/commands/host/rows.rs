@@ -2,27 +2,36 @@
 
 use serde_json::Value;
 
-use super::{Dsh, Profile, home, yaml};
+use super::{Dsh, Profile, home, patch, yaml};
 use crate::commands::Result;
 
 pub const OUR_ROW: &str = "llmd";
 
 pub struct Rows {
-    profile: Profile,
+    pub profile: Profile,
     /// `None` if there was no DSH to ask, or no such profile yet.
     composed: Option<Vec<Value>>,
 }
 
 impl Rows {
     pub async fn read(profile: &Profile) -> Result<Self> {
+        Self::dump(profile, "--dump-config").await
+    }
+
+    /// The rows as they would be if the user had changed none.
+    pub async fn shipped(profile: &Profile) -> Result<Self> {
+        Self::dump(profile, "--dump-default-config").await
+    }
+
+    async fn dump(profile: &Profile, flag: &str) -> Result<Self> {
         // DSH would create a profile that is not there.
         let dsh = Dsh::for_profile(profile).ok().filter(|_| profile.exists());
         // Only the desktop app's own `dsh` opens its profile.
         let dsh = dsh.filter(|dsh| dsh.from_desktop_app || !profile.is_desktop());
         let mut composed = None;
         if let Some(dsh) = dsh {
-            let rows = yaml::parse(&dsh.dump_config(profile).await?).map_err(|error| {
-                format!("`dsh --dump-config` printed no YAML ({error}). Upgrade dsh-llmd.")
+            let rows = yaml::parse(&dsh.dump(profile, flag).await?).map_err(|error| {
+                format!("`dsh {flag}` printed no YAML ({error}). Upgrade dsh-llmd.")
             })?;
             composed = Some(with_members(&rows));
         }
@@ -30,6 +39,18 @@ impl Rows {
             profile: profile.clone(),
             composed,
         })
+    }
+
+    pub fn unknown(profile: &Profile) -> Self {
+        Self {
+            profile: profile.clone(),
+            composed: None,
+        }
+    }
+
+    /// Whether DSH could be asked.
+    pub fn are_known(&self) -> bool {
+        self.composed.is_some()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Value> {
@@ -47,14 +68,7 @@ impl Rows {
             return Ok(row["config"].clone());
         }
         for file in [home().join("cordis.patch.yml"), self.profile.patch_file()] {
-            let patches = yaml::read(&file)?;
-            let mut configs = patches
-                .as_array()
-                .into_iter()
-                .flatten()
-                .filter(|patch| patch["id"] == id)
-                .filter_map(|patch| patch.get("config"));
-            if let Some(config) = configs.next_back() {
+            if let Some(config) = patch::config_in(&yaml::read(&file)?, id) {
                 return Ok(config.clone());
             }
         }

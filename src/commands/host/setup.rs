@@ -22,8 +22,12 @@ pub struct Setup {
 }
 
 impl Setup {
-    pub async fn read(profile: &Profile, rows: &Rows) -> Result<Self> {
-        let mut setup = Self::evaluate(profile, rows.config_of(OUR_ROW)?).await?;
+    pub async fn routes(rows: &Rows) -> Result<Routes> {
+        Ok(Self::read(rows).await?.into_routes())
+    }
+
+    pub async fn read(rows: &Rows) -> Result<Self> {
+        let mut setup = Self::evaluate(&rows.profile, rows.config_of(OUR_ROW)?).await?;
         if rows.has_settings_file()
             && let Some(saved) = settings("settings.yaml")?[OUR_ROW].as_object()
         {

@@ -1,8 +1,8 @@
 /** Sets up several backends in one home. A request that names no route goes to the first. */
 export const together = (backends) => ({
   ...backends[0],
-  setUp(context) {
-    const all = backends.map((backend) => backend.setUp(context));
+  async setUp(context) {
+    const all = await Promise.all(backends.map((backend) => backend.setUp(context)));
     return {
       path: all.flatMap(({ path }) => path ?? []),
       env: Object.assign({}, ...all.map(({ env }) => env)),

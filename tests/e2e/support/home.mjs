@@ -48,7 +48,11 @@ export async function createHome(backend, model, options = {}) {
     ...options.env,
   };
   const config = { ...setUp.config, ...options.config };
-  await run(options.binary ?? binary, ["install", "--profile", "headless"], { env });
+  // With a CLI on PATH, `install` would start it to see if it is logged in.
+  const PATH = path.slice(setUp.path?.length ?? 0).join(delimiter);
+  await run(options.binary ?? binary, ["install", "--profile", "headless"], {
+    env: { ...env, PATH },
+  });
 
   /** Saves the config as a user would. */
   const saveConfig = (config) =>

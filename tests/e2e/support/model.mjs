@@ -6,6 +6,7 @@
 // Item:  { role, text } | { role, image } | { role, reasoning, signature } | { role, call, name, args }
 //        | { role, result, text, isError }         (`call` and `result` hold the call id)
 // Block: { reasoning, redacted? } | { text (string or deltas) } | { name, args | raw, id? }
+//        | { search: [{ url, title }] | an error code } (the vendor's hosted search; Anthropic and Responses only)
 // Reply: { blocks, usage: { input, cached, output }, model (the one that it reports), headers,
 //          pause (awaited after the first event), pace (awaited before each, which it is given),
 //          end: 'max-tokens' | 'filter' | 'cut' | 'hang' | 'in-stream' }

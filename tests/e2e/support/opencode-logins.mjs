@@ -1,4 +1,5 @@
 // Stored logins to the provider `scripted`, in the data folder that `home.env` leads to.
+import { spawn } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { bareServer } from "../../../benches/floors/opencode-server.mjs";
@@ -21,12 +22,10 @@ export function logIn1(home, key) {
 /** Logs in with the user's own OpenCode 2, which also makes a session. */
 export async function logIn2(home, key) {
   removeConfiguredKey(home);
-  const own = await bareServer({
-    env: home.env,
-    dir: home.project,
-    args: ["--stdio"],
-    events: "/api/event",
-  });
+  const env = { ...home.env, OPENCODE_SERVER_PASSWORD: "made-up" };
+  const start = (args) => spawn("opencode", args, { env, cwd: home.project });
+  const recipe = { env, start, args: ["serve", "--stdio", "--port", "0"] };
+  const own = await bareServer(recipe, "/api/event");
   try {
     const connect = () => own.call("POST", "/api/integration/scripted/connect/key", { key });
     await own.call("GET", "/api/integration").catch(() => {});

@@ -109,6 +109,17 @@ function streamed({ reasoning, redacted, signature, deltas, id, name, raw }) {
   ];
 }
 
+function searched(pages) {
+  const id = "srvtoolu_1";
+  const content = Array.isArray(pages)
+    ? pages.map((page) => ({ type: "web_search_result", encrypted_content: "x", ...page }))
+    : { type: "web_search_tool_result_error", error_code: pages };
+  return [
+    [{ type: "server_tool_use", id, name: "web_search", input: {} }, []],
+    [{ type: "web_search_tool_result", tool_use_id: id, content }, []],
+  ];
+}
+
 const STOP_REASONS = { "max-tokens": "max_tokens", filter: "refusal" };
 
 export function* events({ id, model, blocks, usage, end, breaksOff, stopReason }) {
@@ -128,7 +139,9 @@ export function* events({ id, model, blocks, usage, end, breaksOff, stopReason }
       usage: counts,
     },
   });
-  const content = blocks.map(streamed);
+  const content = blocks.flatMap((block) =>
+    block.search ? searched(block.search) : [streamed(block)],
+  );
   for (const [index, [content_block, changes]] of content.entries()) {
     yield event("content_block_start", { index, content_block });
     for (const delta of changes) yield event("content_block_delta", { index, delta });

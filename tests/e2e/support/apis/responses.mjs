@@ -111,7 +111,16 @@ export const errors = {
 const event = (type, fields) => `event: ${type}\ndata: ${JSON.stringify({ type, ...fields })}\n\n`;
 
 /** A block as the whole item, what that lacks when it starts, and its deltas. */
-function streamed({ reasoning, signature, text, deltas, id, name, raw }, suffix, phase) {
+function streamed(
+  { reasoning, signature, text, deltas, id, name, raw, search },
+  suffix,
+  phase,
+  cited,
+) {
+  if (search) {
+    const action = { type: "search", query: "a query" };
+    return [{ type: "web_search_call", id: `ws_${suffix}`, status: "completed", action }, {}, []];
+  }
   if (reasoning !== undefined) {
     const summary = reasoning ? [{ type: "summary_text", text: reasoning }] : [];
     const changes = summary.flatMap(({ text }) => [
@@ -126,7 +135,13 @@ function streamed({ reasoning, signature, text, deltas, id, name, raw }, suffix,
     ];
   }
   if (deltas) {
-    const content = [{ type: "output_text", text }];
+    const annotations = cited?.map((page) => ({
+      type: "url_citation",
+      start_index: 0,
+      end_index: 1,
+      ...page,
+    }));
+    const content = [{ type: "output_text", text, annotations }];
     return [
       { type: "message", id: `msg_${suffix}`, role: "assistant", phase, content },
       { content: [] },
@@ -153,7 +168,8 @@ export function* events({ id, model, blocks, usage, end, breaksOff }) {
   const response = { id: `resp_${id}`, object: "response", created_at: 1, model };
   yield event("response.created", { response });
   const phase = blocks.some(({ name }) => name) ? "commentary" : "final_answer";
-  const output = blocks.map((block, at) => streamed(block, `${id}_${at}`, phase));
+  const cited = blocks.find(({ search }) => search)?.search;
+  const output = blocks.map((block, at) => streamed(block, `${id}_${at}`, phase, cited));
   for (const [output_index, [item, lacking, changes]] of output.entries()) {
     yield event("response.output_item.added", { output_index, item: { ...item, ...lacking } });
     for (const [type, fields] of changes)

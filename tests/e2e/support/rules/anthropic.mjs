@@ -27,7 +27,8 @@ function* allBlocks(messages) {
   }
 }
 
-function* tool({ input_schema: schema }, at) {
+function* tool({ type, input_schema: schema }, at) {
+  if (type?.startsWith("web_search_")) return;
   const path = `tools.${at}.custom.input_schema`;
   if (schema?.type !== "object")
     return yield broken("schema-root", `${path}.type: Input should be 'object'`);
