@@ -19,6 +19,8 @@ for (const [name, args, input] of [
   ["`ask`, 200 KB on stdin", ["ask"], filler(200_000)],
   ["`--stdio`, one typed line of 20 KB", ["--stdio"], typed(20_000)],
   ["`--stdio`, one typed line of 200 KB", ["--stdio"], typed(200_000)],
+  ["`use`", ["use", "claude-code/opus"]],
+  ["`usage`", ["usage"]],
   ["`install`, repeated", ["install", "--profile", "headless"]],
 ]) {
   const sample = () =>

@@ -109,11 +109,15 @@ describe("the choice of a search provider", () => {
       id: "web-search-deepseek",
       config: { apiKey: "scripted", baseURL: `${self.model.url}/v1` },
     };
-    for (const config of [{ searchProvider: "deepseek-official" }, {}]) {
-      await configure(self, { webSearch: "codex" }, [deepseek, { id: "web", config }]);
-      await searchTurn(self, { error: "server" });
-      assert.equal(self.views.at(-2).headers["x-api-key"], "scripted");
-    }
+    await configure(self, { webSearch: "codex" }, [deepseek]);
+    await searchTurn(self, { error: "server" });
+    assert.equal(self.views.at(-2).headers["x-api-key"], "scripted");
+    // With none named, DSH chooses among those that are available.
+    await configure(self, { webSearch: "codex" }, [{ id: "web", config: {} }]);
+    assert.match(
+      textOf(await searchTurn(self)),
+      /registered \(deepseek-official, deepseek-search-api\)/,
+    );
     await configure(self, { webSearch: "codex" }, [
       deepseek,
       { id: "web", config: { searchProvider: "llmd" } },

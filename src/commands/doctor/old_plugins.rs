@@ -87,14 +87,16 @@ pub fn examine(profiles: &[(Profile, Result<Rows>)], show_settings: bool) -> Sec
         let mut config = Value::Object(config);
         hide_secrets("", &mut config);
         let file = profile.patch_file();
-        let text = format!(
-            "{profile}: to keep the old settings, put this in {}, in place of `[]` or of the `llmd` row:",
-            file.display()
-        );
-        section.add(
-            Level::Note,
-            format!("{text}\n- id: llmd\n  config:{}", block(&config, 2)),
-        );
+        let text = if suggested.values().next_back() == Some(&config) {
+            format!("{profile}: the same goes for {}", file.display())
+        } else {
+            format!(
+                "{profile}: to keep the old settings, put this in {}, in place of `[]` or of the `llmd` row:\n- id: llmd\n  config:{}\n",
+                file.display(),
+                block(&config, 2)
+            )
+        };
+        section.add(Level::Note, text);
         suggested.insert(profile.name.clone(), config);
     }
     section.fact("config", suggested);

@@ -1,6 +1,6 @@
 //! The plugin in each of DSH's profiles.
 
-use std::{env, path::Path};
+use std::{env, path::Path, sync::LazyLock};
 
 use serde_json::json;
 
@@ -100,6 +100,8 @@ fn plugin_in(profile: &Profile, rows: &Result<Rows>) -> (Level, String, bool) {
 }
 
 fn is_another_build(installed: &Path) -> bool {
-    let ours = || package::build_id(&env::current_exe()?);
-    package::build_id(installed).is_ok_and(|theirs| ours().is_ok_and(|ours| ours != theirs))
+    static OURS: LazyLock<Option<String>> =
+        LazyLock::new(|| package::build_id(&env::current_exe().ok()?).ok());
+    package::build_id(installed)
+        .is_ok_and(|theirs| OURS.as_ref().is_some_and(|ours| *ours != theirs))
 }
