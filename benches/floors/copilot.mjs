@@ -13,7 +13,8 @@ export async function start({ recipe, dir }) {
     child.stdin.write(`Content-Length: ${Buffer.byteLength(json)}\r\n\r\n${json}`);
   }
   function call(method, params) {
-    send({ id: ++requests, method, params: { ...params, sessionId } });
+    const ofSession = method.startsWith("session.") ? { sessionId } : {};
+    send({ id: ++requests, method, params: { ...params, ...ofSession } });
     return once(events, `reply ${requests}`);
   }
   function receive({ id, method, params, error }) {

@@ -38,12 +38,12 @@ for (const { name, backend, program, floor, sdk } of REAL) {
     }
     for (const chat of Object.values(chats)) await chat.say("The first question.");
     await settle();
-    // A process of an SDK can take seconds to exit, so those run every fifth round.
+    // A process of an SDK can take seconds to exit, so those run every tenth round.
     const contenders = Object.entries(chats).map(([who, chat]) => [
       who,
-      (round) => (who === "startEachTurn" && round % 5 ? undefined : sample(chat)),
+      (round) => (who === "startEachTurn" && round % 10 ? undefined : sample(chat)),
     ]);
-    const took = await race(Object.fromEntries(contenders), { rounds: 41, pause: 50 });
+    const took = await race(Object.fromEntries(contenders), { rounds: 101, pause: 50 });
     row(
       name,
       step,

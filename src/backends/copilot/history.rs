@@ -98,7 +98,7 @@ impl<'a> History<'a> {
                 None => history.masked = masked,
             }
         }
-        history.transcript = Some(rows.text).filter(|_| rows.count > 1);
+        history.transcript = (rows.count > 1).then_some(rows.text);
         history
     }
 }

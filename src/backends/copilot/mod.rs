@@ -198,6 +198,7 @@ impl LlmAdapter for Copilot {
             launcher: self.launcher.clone(),
             masks: self.masks.clone(),
             masked,
+            is_ahead: false,
         };
         session.send(prompts).await?;
         Ok(Box::new(session))

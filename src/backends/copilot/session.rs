@@ -28,6 +28,8 @@ pub struct CopilotSession {
     pub seat: Seat<Connection>,
     /// Of the results that the model is about to see.
     pub masked: Masked,
+    /// Whether the next turn was asked for before the last was over, whose end may then still be reported.
+    pub is_ahead: bool,
 }
 
 impl CopilotSession {
@@ -44,14 +46,14 @@ impl CopilotSession {
         self.ask(&SendMessages { messages }).await.map(drop)
     }
 
-    /// Gives each call its result as the CLI asks for it, until the turn is over.
-    async fn end_turn(&mut self, results: Vec<&ToolResult>) -> Result<(), Refusal> {
+    /// Gives each call its result as the CLI asks for it, and sees what the CLI makes of each.
+    async fn give(&mut self, results: Vec<&ToolResult>) -> Result<(), Refusal> {
         const CHANGED: Refusal = Refusal::Inexact("the CLI changed a result");
         let by_id = results
             .into_iter()
             .map(|result| (result.call_id.as_str(), (result, result.marked_text())));
         let mut open: HashMap<_, _> = by_id.collect();
-        loop {
+        while !open.is_empty() {
             match self.seat.next().await? {
                 Frame::Call(call) => {
                     let (result, text) = open
@@ -78,9 +80,16 @@ impl CopilotSession {
                         self.masked.insert(outcome.tool_call_id, mask);
                     }
                 }
-                Frame::Idle if open.is_empty() => return Ok(()),
-                _ => return Err(Refusal::Inexact("the turn did not end with its results")),
+                _ => return Err(Refusal::Inexact("the turn went on without its results")),
             }
+        }
+        Ok(())
+    }
+
+    async fn await_idle(&mut self) -> Result<(), Refusal> {
+        match self.seat.next().await? {
+            Frame::Idle => Ok(()),
+            _ => Err(Refusal::Inexact("the turn did not end with its results")),
         }
     }
 }
@@ -92,6 +101,9 @@ impl Session for CopilotSession {
         let ending = loop {
             let frame = self.seat.next().await?;
             step.alive();
+            if mem::take(&mut self.is_ahead) && matches!(frame, Frame::Idle) {
+                continue;
+            }
             match response.read(frame, step, &self.launcher.gauge) {
                 Ok(None) => {}
                 Ok(Some(ending)) => break ending,
@@ -117,10 +129,15 @@ impl Session for CopilotSession {
 
     async fn resume(&mut self, step: &Step, tail: &[Arc<Message>]) -> Result<(), Refusal> {
         self.seat.health()?;
-        let ended = self.end_turn(tool_results(tail).collect()).await;
+        let given = self.give(tool_results(tail).collect()).await;
         self.masks.remember(step, &self.masked);
-        ended?;
+        given?;
         let Words { prompts, is_agents } = Words::of(tail, &self.masked);
+        // The CLI queues this, and so saves the 10 ms in which it would go idle.
+        self.is_ahead = prompts.is_empty();
+        if !self.is_ahead {
+            self.await_idle().await?;
+        }
         match &prompts[..] {
             [
                 Prompt {
