@@ -1,4 +1,4 @@
-//! Makes the coding CLIs on a machine selectable as models in DeepSeek Harness (DSH). `docs/architecture.md` is the map.
+//! Makes the coding CLIs on a machine selectable as models in DeepSeek Harness (DSH). `docs/contributing/architecture.md` is the map.
 
 pub mod backends;
 pub mod commands;

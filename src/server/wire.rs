@@ -142,9 +142,9 @@ pub enum WireError {
     Limit(String),
     #[error("The request is refused, as {0}. Send less at a time.")]
     Line(#[from] LineError),
-    #[error("There is no method {0:?}. See docs/protocol.md.")]
+    #[error("There is no method {0:?}. See docs/contributing/protocol.md.")]
     UnknownMethod(String),
-    #[error("The params are not valid: {0}. See docs/protocol.md.")]
+    #[error("The params are not valid: {0}. See docs/contributing/protocol.md.")]
     Params(String),
     #[error("{0}")]
     Order(&'static str),

@@ -1,6 +1,6 @@
 #!/usr/bin/env node
 // A stand-in for `qodercli --sdk`, which runs no model turn without an account. It sends its turns to the scripted
-// model at FAKE_QODER_MODEL_URL, and has the habits of version 1.1.112 that docs/backends/qoder.md lists.
+// model at FAKE_QODER_MODEL_URL, and has the habits of version 1.1.112 that docs/contributing/qoder.md lists.
 import { randomUUID } from "node:crypto";
 import { createInterface } from "node:readline";
 import { parseArgs } from "node:util";
