@@ -31,9 +31,9 @@ export async function recordRecipe(home, program) {
 
   const read = (file) => readFileSync(file, "utf8").replaceAll(theirs, kept);
   const entries = (file) => read(file).split("\0").slice(0, -1);
-  const weight = (start) => [statSync(`${start}.input`).size, statSync(`${start}.env`).size];
+  const weight = (start) => [statSync(`${start}.input`).size, statSync(`${start}.env`).mtimeMs];
   const heavierFirst = (a, b) => weight(b)[0] - weight(a)[0] || weight(b)[1] - weight(a)[1];
-  // Of a look at the version, a spare and the like, the one that was told most has run the turn.
+  // Of a look at the version, a spare and the like, the last of those that were told most has run the turn.
   const starts = globSync(join(tap, "*.input")).map((file) => file.slice(0, -".input".length));
   const [start] = starts.sort(heavierFirst);
   const [cwd, ...args] = entries(`${start}.args`);

@@ -28,7 +28,7 @@ export async function start({ recipe, model, system: hostSystem, tools }) {
     });
     await server.until(({ payload: { type, properties } }) => {
       if (type === "message.part.delta") onDelta?.();
-      else if (type === "session.error") throw new Error(properties.error.name);
+      else if (type === "session.error") throw new Error(JSON.stringify(properties.error));
       return properties?.part?.type === "step-finish";
     });
   }

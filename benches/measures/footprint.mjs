@@ -69,7 +69,9 @@ const openPicker = async ({ ctx }) => {
     await Promise.all(ctx.llm.listProviders().map(({ id }) => ctx.llm.listModels(id)))
   ).flat();
   await Promise.all(models.map(({ provider, id }) => ctx.llm.resolveModelInfo(provider, id)));
-  if (new Set(models.map(({ provider }) => provider)).size < 4)
+  // OpenCode has no built-in list, and is listed once it has answered.
+  const listed = new Set(models.map(({ provider }) => provider));
+  if (!["claude-code", "codex", "qoder"].every((route) => listed.has(route)))
     throw new Error("a CLI listed nothing");
 };
 const picker = table("Opening the model picker with four CLIs installed", "When", "Figure");
@@ -77,11 +79,11 @@ const inWeb = { services: { webServer: {} } };
 host = await startHost(all, inWeb);
 picker("The first time ever", ms(await time(() => openPicker(host))));
 await settle(15_000);
+picker("CLI processes left 15 s after the first time", descendants(daemonPid()).length);
 picker(
   "Again",
   ms((await race({ again: () => time(() => openPicker(host)) }, { rounds: 11 })).again),
 );
-picker("CLI processes left 15 s after the first time", descendants(daemonPid()).length);
 await host.close();
 const { restarted } = await race(
   {

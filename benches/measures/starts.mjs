@@ -4,7 +4,8 @@ import { REAL } from "../clis.mjs";
 import { setUp, startHost } from "../host.mjs";
 import { ms, race, settle, table, time, times } from "../measure.mjs";
 
-const TYPING_MS = 4000;
+/** Longer than any CLI takes to start. */
+const TYPING_MS = 8000;
 
 const row = table(
   "First steps, to the first delta",

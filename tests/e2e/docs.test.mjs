@@ -16,7 +16,12 @@ const INSTALLS = /^(pip|cargo) install /;
 const anchorsOf = (page) =>
   proseOf(page)
     .match(/^#+ .*/gm)
-    .map((heading) => heading.replace(/^#+ |[^\p{L}\d _-]/gu, "").toLowerCase().replaceAll(" ", "-"));
+    .map((heading) =>
+      heading
+        .replace(/^#+ |[^\p{L}\d _-]/gu, "")
+        .toLowerCase()
+        .replaceAll(" ", "-"),
+    );
 
 async function reader(t) {
   const env = { ANTHROPIC_AUTH_TOKEN: "scripted" };
@@ -32,7 +37,11 @@ it("each code block names a language that is checked, and each link leads somewh
   for (const page of pages) {
     for (const { language, code } of blocksOf(page)) {
       assert.match(language, /^(sh|yaml|python|json|text)$/, page);
-      if (language === "json") code.trim().split("\n").forEach((line) => JSON.parse(line));
+      if (language === "json")
+        code
+          .trim()
+          .split("\n")
+          .forEach((line) => JSON.parse(line));
     }
     for (const [link, path, anchor] of proseOf(page).matchAll(/\]\((?!http)([^)#]*)#?([^)]*)\)/g)) {
       const target = path ? join(dirname(page), path) : page;
@@ -49,24 +58,36 @@ it("DSH and dsh-llmd take each config block", async (t) => {
   for (const page of pages) {
     for (const yaml of codeOf(page, "yaml")) {
       write(join(user.dshHome, "profiles/headless/cordis.patch.yml"), yaml);
-      assert.equal((await user.exec(user.dshProgram, ["headless", "--dump-config"])).stderr, "", page);
+      assert.equal(
+        (await user.exec(user.dshProgram, ["headless", "--dump-config"])).stderr,
+        "",
+        page,
+      );
       // With no CLI in reach, `doctor` only reads the config.
       const report = await user.doctor([], { env: { PATH: user.host.bin } });
       const mistakes = JSON.stringify(report).match(/`config[^"]*|Cannot read[^"]*/g) ?? [];
-      assert.deepEqual(mistakes.filter((text) => !text.includes("is not an executable")), [], page);
+      assert.deepEqual(
+        mistakes.filter((text) => !text.includes("is not an executable")),
+        [],
+        page,
+      );
     }
   }
 });
 
 describe("the commands run", () => {
-  for (const page of pages.filter((page) => page !== "README.zh.md" && commandsOf(page).length > 0)) {
+  for (const page of pages.filter(
+    (page) => page !== "README.zh.md" && commandsOf(page).length > 0,
+  )) {
     it(page, async (t) => {
       const user = await reader(t);
       const commands = commandsOf(page).filter((command) => !INSTALLS.test(command));
-      if (!commands.includes("dsh-llmd install")) await user.ok(binary, ["install", "--profile", "headless"]);
+      if (!commands.includes("dsh-llmd install"))
+        await user.ok(binary, ["install", "--profile", "headless"]);
       for (const command of commands) {
         if (command.startsWith("scripts/")) await assertScript(command);
-        else if (command.startsWith("dsh-llmd login ")) await assertLoginStarts(user, page, command);
+        else if (command.startsWith("dsh-llmd login "))
+          await assertLoginStarts(user, page, command);
         else await user.ok("bash", ["-o", "pipefail", "-c", command]);
       }
     });

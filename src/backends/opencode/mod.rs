@@ -172,14 +172,11 @@ impl LlmAdapter for OpenCode {
     async fn prepare(&self, model: &Model) -> Result<(), Failure> {
         let server = self.shared.starter.server().await?;
         server.keep();
-        // A server's first prompt is slow.
-        match server.protocol().major {
-            Major::One => server.wait(v1::rehearse(server.protocol())).await,
-            Major::Two if server.protocol().takes_steps => {
-                server.wait(step_session::rehearse(&server, model)).await
-            }
-            Major::Two => Ok(()),
+        // A server's first prompt is slow. Version 1 loads what it needs only for a real model request.
+        if server.protocol().takes_steps {
+            server.wait(step_session::rehearse(&server, model)).await?;
         }
+        Ok(())
     }
 
     fn renew(&self) {

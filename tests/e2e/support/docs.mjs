@@ -20,4 +20,9 @@ export const codeOf = (page, wanted) =>
 
 /** Each line of a page's shell blocks, less its comment. */
 export const commandsOf = (page) =>
-  codeOf(page, "sh").flatMap((code) => code.replace(/ +# .*/g, "").split("\n").filter(Boolean));
+  codeOf(page, "sh").flatMap((code) =>
+    code
+      .replace(/ +# .*/g, "")
+      .split("\n")
+      .filter(Boolean),
+  );

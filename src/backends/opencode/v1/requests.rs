@@ -129,16 +129,6 @@ pub async fn default_model(connection: &Connection) -> Result<ModelRef, Failure>
     said.map(|said: Said| said.info.model)
 }
 
-/// Has the server load what a prompt needs, with no model request.
-pub async fn rehearse(connection: &Connection) -> Result<(), Failure> {
-    default_model(connection).await?;
-    connection
-        .http
-        .get::<Ignored>("/experimental/tool/ids")
-        .await?;
-    Ok(())
-}
-
 #[derive(Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct NewSession {
