@@ -65,12 +65,13 @@ it("DSH and dsh-llmd take each config block", async (t) => {
       );
       // With no CLI in reach, `doctor` only reads the config.
       const report = await user.doctor([], { env: { PATH: user.host.bin } });
-      const mistakes = JSON.stringify(report).match(/`config[^"]*|Cannot read[^"]*/g) ?? [];
-      assert.deepEqual(
-        mistakes.filter((text) => !text.includes("is not an executable")),
-        [],
-        page,
+      const texts = Object.values(report).flatMap(({ findings = [] }) =>
+        findings.map(({ text }) => text),
       );
+      // An example may name a program that this machine lacks.
+      const isMistake = (text) =>
+        /`config[.`]|cannot read/i.test(text) && !text.includes("is not an executable");
+      assert.deepEqual(texts.filter(isMistake), [], page);
     }
   }
 });

@@ -41,7 +41,6 @@ fn version_1() -> Vec<Contract> {
             "opencode1 reply GET /config/providers",
         ),
         Contract::reads::<Ignored>("opencode1 reply POST /instance/dispose"),
-        Contract::reads::<Ignored>("opencode1 reply GET /experimental/tool/ids"),
         Contract::sends::<NewSession>("opencode1 request POST /session"),
         Contract::reads::<Session>("opencode1 reply POST /session"),
         Contract::sends::<Silent>("opencode1 request POST /session/{sessionID}/message"),
