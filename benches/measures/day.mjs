@@ -1,13 +1,12 @@
 // Uncached input over a working day in real DSH, against DSH's own provider for the same vendor's API.
-import { bridge } from "../../tests/e2e/backends/bridge.mjs";
 import { claudeCode } from "../../tests/e2e/backends/claude-code.mjs";
 import { codex } from "../../tests/e2e/backends/codex.mjs";
 import { copilot } from "../../tests/e2e/backends/copilot.mjs";
 import { opencode1, opencode2, opencode2Apis } from "../../tests/e2e/backends/opencode.mjs";
-import { qoder } from "../../tests/e2e/backends/qoder.mjs";
 import { direct, runDay, wholeDay } from "../../tests/e2e/support/day.mjs";
 import { table } from "../measure.mjs";
 
+/** Qoder and a bridge are left out: a fake's use of the cache would say nothing about them. */
 const BACKENDS = {
   "Claude Code": claudeCode,
   Codex: codex,
@@ -16,8 +15,6 @@ const BACKENDS = {
   "OpenCode 2 on Anthropic's API": opencode2Apis.Anthropic,
   "OpenCode 2 on the Responses API": opencode2Apis.Responses,
   "OpenCode 1": opencode1,
-  "A fake Qoder": qoder,
-  "A fake bridge": bridge,
 };
 
 const count = (tokens) => tokens.toLocaleString("en");

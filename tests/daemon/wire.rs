@@ -111,7 +111,9 @@ fn lines_past_the_limits_are_refused_within_bounded_memory() {
     }
     assert!(daemon.memory("VmHWM") < 320 << 10);
     Conversation::new("a").tell("hello").step(&daemon);
-    assert!(daemon.memory("VmRSS") < 40 << 10);
+    // Not all that is resident, which grows with the executable.
+    let held = daemon.memory("RssAnon");
+    assert!(held < 20 << 10, "{held} KiB");
 }
 
 #[test]
