@@ -2,7 +2,6 @@
 import assert from "node:assert/strict";
 import { describe } from "node:test";
 import { steer } from "./backends/qoder.mjs";
-import { text } from "./support/dsh.mjs";
 import { listed } from "./support/picker.mjs";
 import { failureOf, fake, info } from "./support/qoder-stage.mjs";
 
