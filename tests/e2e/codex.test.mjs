@@ -278,7 +278,8 @@ describe("Codex", () => {
 
   test("a model that sends a lone surrogate loses that event inside Codex", async ({ stream }) => {
     script({ text: "Half: \ud83d." });
-    assert.equal((await stream()).reason.failure.code, "EMPTY_RESPONSE");
+    // The response's last event repeats the text, so Codex sees no end.
+    assert.equal((await stream()).reason.failure.code, "TRANSPORT");
   });
 
   test("doctor names the version and the credential", async ({ home }) => {

@@ -75,7 +75,24 @@ export const copilot = {
   },
 };
 
+/** Where reasoning parts an answer's calls, Copilot puts each result right after its call, as the Responses API allows. */
+function withResultsLast(view) {
+  const answerOf = (id) => id?.match(/^call_(\d+)_/)?.[1];
+  const items = [...view.items];
+  for (const item of view.items.toReversed().filter(({ result }) => answerOf(result))) {
+    const at = items.indexOf(item);
+    const lastCall = items.findLastIndex(({ call }) => answerOf(call) === answerOf(item.result));
+    if (lastCall > at) items.splice(lastCall, 0, ...items.splice(at, 1));
+  }
+  return { ...view, items };
+}
+
 export const copilotApis = {
   Anthropic: { ...copilot, model: "claude-able", api: "anthropic", rebuildDropsReasoning: false },
-  Responses: { ...copilot, model: "gpt-able", api: "responses" },
+  Responses: {
+    ...copilot,
+    model: "gpt-able",
+    api: "responses",
+    withoutAdditions: (view) => withResultsLast(copilot.withoutAdditions(view)),
+  },
 };

@@ -27,24 +27,20 @@ function shown({ reasoning, text, image, args, raw }) {
 
 /**
  * Answers and what lies between them keep their order. Inside one of these, APIs move calls behind text and images
- * behind results, and results may come in any order, so each kind keeps its order only among its own. The Responses API
- * also lets a result follow its call at once.
+ * behind results, and results may come in any order, so each kind keeps its order only among its own.
  */
-function assertInOrder(messages, seen, api) {
+function assertInOrder(messages, seen) {
   let start = 0;
-  let answerStart = 0;
   let lanes = new Map();
   for (const [at, { role, content }] of messages.entries()) {
     if (role === "assistant" || messages[at - 1]?.role === "assistant") {
       start = Math.max(start, ...lanes.values());
       lanes = new Map();
     }
-    if (role === "assistant") answerStart = start;
-    const earliest = role === "tool" && api === "responses" ? answerStart : start;
     for (const block of content) {
       const lane = role === "tool" ? `${block.type} of result ${at}` : block.type;
       for (const piece of pieces(block)) {
-        const found = seen.indexOf(piece, lanes.get(lane) ?? earliest);
+        const found = seen.indexOf(piece, lanes.get(lane) ?? start);
         const fault = found < 0 && seen.includes(piece) ? "out of order" : "missing";
         assert.ok(found >= 0, `message ${at} (${role}): ${JSON.stringify(piece)} is ${fault}`);
         lanes.set(lane, found + piece.length);
@@ -97,7 +93,7 @@ function assertPaired(backend, messages, items) {
 export function assertWhole(backend, messages, view) {
   const { items } = backend.withoutAdditions(view);
   const seen = items.flatMap(shown).join("\n");
-  assertInOrder(messages, seen, view.api);
+  assertInOrder(messages, seen);
   assertNoneDoubled(messages, seen);
   if (backend.history !== "structured") return;
   assertPaired(backend, messages, items);
