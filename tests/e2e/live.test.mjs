@@ -79,7 +79,7 @@ describe("editing the config", () => {
       ]);
     await edit(stage, { codex: { enabled: false }, claudeCode: { cliPth: "x" } });
     assert.deepEqual(await hasCodex(), [false, false]);
-    assert.match((await stage.stream()).reason.failure.message, /cliPth`: unknown key/);
+    assert.match((await stage.stream()).reason.failure.message, /cliPth`: there is no such key/);
     await edit(stage, {});
     assert.deepEqual(
       [await hasCodex(), (await stage.stream()).reason.kind],

@@ -3,7 +3,6 @@ import assert from "node:assert/strict";
 import { existsSync, readFileSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { describe } from "node:test";
-import { bareServer } from "../../benches/floors/opencode-server.mjs";
 import {
   configFile,
   opencode1,
@@ -13,6 +12,7 @@ import {
 } from "./backends/opencode.mjs";
 import { result, user } from "./support/dsh.mjs";
 import { write } from "./support/home.mjs";
+import { ownServer } from "./support/opencode-logins.mjs";
 import { PROBE, probe, stage } from "./support/stage.mjs";
 
 /** Each planted thing would leave a file in `ran`. */
@@ -195,12 +195,7 @@ describe("OpenCode 2 with real tools", () => {
     await stream();
     // The user's own OpenCode, in the very directory that ours uses.
     const directory = join(home.dir, ".cache/dsh-llmd/run/0/opencode");
-    const own = await bareServer({
-      env: home.env,
-      dir: directory,
-      args: ["--stdio"],
-      events: "/api/event",
-    });
+    const own = await ownServer(home, directory);
     try {
       script(
         { calls: [{ name: "shell", args: { command: `touch '${home.dir}/approved'` } }] },

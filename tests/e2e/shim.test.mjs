@@ -173,7 +173,7 @@ describe("the shim", () => {
   test("a wrong config key, a missing binary and a wrong binary each fail the turn with a remedy", async (stage) => {
     const failure = async () => (await (await stage.chat()).say("Hello.")).end.error;
     await stage.restart([{ id: "llmd", config: { claudeCode: { cliPth: "x" } } }]);
-    assert.match((await failure()).message, /`config.claudeCode.cliPth`: unknown key/);
+    assert.match((await failure()).message, /`config.claudeCode.cliPth`: there is no such key/);
     for (const path of [join(stage.home.dir, "missing"), "/bin/echo"]) {
       stage.home.env.DSH_LLMD_BIN = path;
       await stage.restart();

@@ -19,13 +19,17 @@ export function logIn1(home, key) {
   });
 }
 
+/** The user's own OpenCode 2, running in `cwd`. */
+export function ownServer(home, cwd) {
+  const env = { ...home.env, OPENCODE_SERVER_PASSWORD: "made-up" };
+  const start = (args) => spawn("opencode", args, { env, cwd });
+  return bareServer({ env, start, args: ["serve", "--stdio", "--port", "0"] }, "/api/event");
+}
+
 /** Logs in with the user's own OpenCode 2, which also makes a session. */
 export async function logIn2(home, key) {
   removeConfiguredKey(home);
-  const env = { ...home.env, OPENCODE_SERVER_PASSWORD: "made-up" };
-  const start = (args) => spawn("opencode", args, { env, cwd: home.project });
-  const recipe = { env, start, args: ["serve", "--stdio", "--port", "0"] };
-  const own = await bareServer(recipe, "/api/event");
+  const own = await ownServer(home, home.project);
   try {
     const connect = () => own.call("POST", "/api/integration/scripted/connect/key", { key });
     await own.call("GET", "/api/integration").catch(() => {});
