@@ -15,7 +15,10 @@ describe("The real Qoder CLI, logged out", () => {
     const { code, message } = (await stream()).reason.failure;
     assert.deepEqual(
       [code, message],
-      ["MISSING_CREDENTIAL", "Qoder: Not logged in. Run `qodercli login` in a terminal."],
+      [
+        "MISSING_CREDENTIAL",
+        "Qoder: Not logged in. Run `dsh-llmd login qoder` in a terminal, which starts `qodercli login`.",
+      ],
     );
     return { exact: false };
   });
