@@ -1,1 +1,1 @@
-npm_env codex @openai/codex@0.177.4
+npm_env codex @openai/codex@0.183.0

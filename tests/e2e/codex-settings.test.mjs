@@ -16,7 +16,11 @@ describe("Codex: the user's settings", () => {
         model_verbosity = "high"`,
       tables: `request_max_retries = 3
         stream_max_retries = 3
-        stream_idle_timeout_ms = ${TIMER_MS}`,
+        stream_idle_timeout_ms = ${TIMER_MS}
+        [features]
+        config_tools = true
+        model_catalog_lookup = true
+        pets = true`,
     });
   const self = stage(codex, { prepare });
   const { script, test } = self;

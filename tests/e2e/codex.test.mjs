@@ -284,7 +284,7 @@ describe("Codex", () => {
 
   test("doctor names the version and the credential", async ({ home }) => {
     const { stdout } = await run(binary, ["doctor"], { env: home.env }).catch((error) => error);
-    assert.match(stdout, /0\.177\.4[^]*provider in Codex's config \(scripted\)/);
+    assert.match(stdout, /0\.183\.0[^]*provider in Codex's config \(scripted\)/);
   });
 
   test("a server that hangs is replaced", async ({ chat }) => {

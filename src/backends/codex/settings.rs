@@ -10,6 +10,14 @@ use super::{
     users_config::{AuthStatus, Config},
 };
 
+/// Features with tools of their own, which the command line cannot switch off in every version.
+const NEWER_FEATURES: [&str; 4] = [
+    "features.config_tools",
+    "features.model_catalog_lookup",
+    "features.pets",
+    "features.pets_creation",
+];
+
 #[derive(Debug)]
 pub struct Settings {
     pub config: Config,
@@ -31,6 +39,8 @@ pub struct Overrides {
     pub incremental_tools: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub web_search: Option<&'static str>,
+    #[serde(flatten)]
+    features: BTreeMap<&'static str, bool>,
     model_context_window: u64,
     /// Tables merge with the user's, so each server has to be named.
     mcp_servers: BTreeMap<String, McpServer>,
@@ -81,6 +91,7 @@ impl Settings {
             model_reasoning_summary: None,
             incremental_tools: None,
             web_search: None,
+            features: NEWER_FEATURES.map(|key| (key, false)).into(),
             model_context_window: NO_LIMIT,
             mcp_servers: servers
                 .map(|name| (name.clone(), McpServer { enabled: false }))
