@@ -78,7 +78,7 @@ need_dsh() {
   npm_env model --ignore-scripts ajv@8.21.0 image-size@2.4.0
 }
 
-need_claude() { npm_env claude @anthropic-ai/claude-code@2.1.361; }
+need_claude() { npm_env claude @anthropic-ai/claude-code@2.1.358; }
 
 need_linters() {
   # DSH's page has React 18.
