@@ -1,15 +1,15 @@
-// What is particular to Copilot: billing, its filter for secrets, its login and its private folders.
+// What is particular to Copilot: billing, its filter for secrets, its login and its files.
 import assert from "node:assert/strict";
-import { existsSync, globSync, readdirSync, rmSync } from "node:fs";
+import { readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { describe } from "node:test";
 import { copilot } from "./backends/copilot.mjs";
+import { filesWith } from "./scenarios/disk.mjs";
 import { Dialogue } from "./support/dialogue.mjs";
 import { result, user } from "./support/dsh.mjs";
 import { logInToCopilot, tokenOf } from "./support/github.mjs";
 import { write } from "./support/home.mjs";
 import { listed } from "./support/picker.mjs";
-import { until } from "./support/processes.mjs";
 import { PROBE, probe, stage } from "./support/stage.mjs";
 
 const initiators = (views) => views.map(({ headers }) => headers["x-initiator"]);
@@ -176,16 +176,15 @@ describe("Copilot with hooks, servers, plugins and instructions planted", () => 
     ]);
   });
 
-  test("a conversation's folder goes with its session", async ({ chat, home }) => {
-    const conversation = await chat();
-    const transcript = () =>
-      globSync(join(home.dir, ".cache/dsh-llmd/run/*/copilot-sessions/.tmp*"));
-    const before = transcript();
-    await conversation.say("Go.");
-    const [folder] = transcript().filter((folder) => !before.includes(folder));
-    assert.ok(existsSync(folder));
-    await conversation.dispose();
-    await until(() => !existsSync(folder));
+  test("no file holds a conversation while it is open, new or rebuilt", async (self) => {
+    const canary = `CANARY${crypto.randomUUID()}`;
+    const messages = [user(canary)];
+    // The CLI saves a turn before it starts the next.
+    for (const system of ["first", "first", "second", "second"]) {
+      const { message } = await self.stream({ system, messages });
+      messages.push(message, user(`${canary} ${messages.length}`));
+      assert.deepEqual(await filesWith(canary, self.home), []);
+    }
   });
 });
 

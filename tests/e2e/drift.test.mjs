@@ -59,7 +59,7 @@ function copilotPlaces() {
   );
   const methodsIn = (group) =>
     group.rpcMethod ? [group] : Object.values(group).flatMap(methodsIn);
-  const methods = methodsIn([api.server, api.session]);
+  const methods = methodsIn([api.server, api.session, api.clientSession]);
   const part = (key) => (name) =>
     formsOf({ schema: methods.find(({ rpcMethod }) => rpcMethod === name)?.[key], document: api });
   const all = formsOf({ schema: events, document: events });

@@ -9,18 +9,18 @@ use std::{
 use futures_util::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
 use serde_json::Value;
-use tempfile::TempDir;
 
 use super::{
     failure,
     frames::{Addressed, Event, Hook, HookReply, Submitted, TITLE, Transformed},
-    requests::{Abort, Connect, Destroy, OnSession},
+    requests::{Abort, Connect, Create, Destroy, OnSession, ProvideStorage, Resume, Setup},
+    storage::Storage,
 };
 use crate::{
     driver::Launcher,
     dsh::{Code, Failure},
     hub::{Delivery, Protocol, Seat, Server},
-    process::{Framing, Launch, Temporary},
+    process::{Framing, Launch},
     protocols::{
         json_rpc::{Peer, Pending, Request, Response},
         read,
@@ -35,12 +35,12 @@ pub struct Connection {
     pub peer: Arc<Peer>,
     version: OnceLock<String>,
     sessions: Arc<Mutex<HashMap<String, Kept>>>,
+    storage: Storage,
 }
 
 /// What a session holds until the CLI has let go of it.
+#[derive(Default)]
 struct Kept {
-    /// The CLI writes its transcript there.
-    _folder: Temporary<TempDir>,
     held_hooks: Vec<Value>,
     /// What the model is to see of the next prompt, which the CLI wraps in tags.
     unwrapped: Option<String>,
@@ -48,6 +48,7 @@ struct Kept {
 
 impl Connection {
     pub async fn start(launch: Launch, launcher: Arc<Launcher>) -> Result<Server<Self>, Failure> {
+        let provide_storage = ProvideStorage::new(&launch.cwd);
         let launch = launch.args(&launcher.preset.args);
         let process = Launch {
             framing: Framing::Headers,
@@ -60,6 +61,7 @@ impl Connection {
             peer: Arc::new(Peer::new(TITLE, process.input().clone()).explaining(explain)),
             version: OnceLock::new(),
             sessions: Arc::default(),
+            storage: Storage::default(),
         };
         let server = Server::new(connection, process);
         let greeting = ask(&server, &Connect {})
@@ -74,6 +76,13 @@ impl Connection {
                 Code::Unsupported,
                 cause,
                 "Upgrade the older of the two.",
+            ));
+        }
+        if !ask(&server, &provide_storage).await?.success {
+            return Err(Failure::caused(
+                Code::Unsupported,
+                "Copilot would write conversations to the disk",
+                "Run `dsh-llmd doctor` to see which version is tested.",
             ));
         }
         server.protocol().version.get_or_init(|| greeting.version);
@@ -141,6 +150,16 @@ impl Protocol for Connection {
                 }));
             }
             ("hooks.invoke", Some(id)) => self.serve(id, read(TITLE, method, params)?)?,
+            (_, Some(id)) if let Some(operation) = method.strip_prefix("sessionFs.") => {
+                let response = match self
+                    .storage
+                    .answer(operation, &read(TITLE, method, params)?)
+                {
+                    Some(answer) => Response::result(id, answer),
+                    None => Response::unknown_method(id),
+                };
+                self.peer.respond(&response)?;
+            }
             (_, Some(id)) => self.peer.respond(&Response::<()>::unknown_method(id))?,
             (_, None) => {}
         }
@@ -172,22 +191,24 @@ pub async fn ask<R: Request<Reply: 'static> + Sync>(
     server.wait(server.protocol().peer.request(params)).await
 }
 
-/// A seat for the session `id`, once the CLI has `opened` it in `folder`.
-pub async fn open<T: 'static>(
+/// A seat for a session, which resumes from the `transcript` if there is one.
+pub async fn open(
     server: &Arc<Server<Connection>>,
-    id: String,
-    folder: Temporary<TempDir>,
-    opened: Pending<T>,
+    setup: Setup<'_>,
+    transcript: Option<String>,
 ) -> Result<Seat<Connection>, Failure> {
-    let sessions = server.protocol().sessions.clone();
+    let connection = server.protocol();
+    let id = setup.session_id.to_owned();
+    let offer = transcript.map(|text| connection.storage.offer(&id, text));
+    let opened = match offer {
+        Some(_) => connection.peer.request(&Resume(setup)),
+        None => connection.peer.request(&Create(setup)),
+    };
+    let sessions = connection.sessions.clone();
     let opening = async move {
         opened.await?;
-        let kept = Kept {
-            _folder: folder,
-            held_hooks: Vec::new(),
-            unwrapped: None,
-        };
-        sessions.lock().insert(id.clone(), kept);
+        drop(offer);
+        sessions.lock().insert(id.clone(), Kept::default());
         Ok((id, ()))
     };
     Ok(server.open(opening).await?.0)

@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 
-use super::{frames::*, history::*, models::ListModels, plan::GetQuota, requests::*};
+use super::{frames::*, history::*, models::ListModels, plan::GetQuota, requests::*, storage};
 use crate::{
     json::Ignored,
     protocols::{drift::Contract, json_rpc::Request},
@@ -27,6 +27,12 @@ fn row<T: JsonSchema>(kind: &str) -> Contract {
 pub fn all() -> Vec<Contract> {
     vec![
         reply::<Connect>(),
+        sends::<ProvideStorage>(),
+        reply::<ProvideStorage>(),
+        Contract::reads::<storage::Access>("copilot request sessionFs.readFile"),
+        Contract::sends::<storage::Content>("copilot reply sessionFs.readFile"),
+        Contract::sends::<storage::Presence>("copilot reply sessionFs.exists"),
+        Contract::sends::<storage::Status>("copilot reply sessionFs.stat"),
         reply::<ListModels>(),
         reply::<GetQuota>(),
         sends::<OnSession<SendMessages>>(),

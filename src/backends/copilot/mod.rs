@@ -13,31 +13,30 @@ mod reply;
 mod requests;
 mod response;
 mod session;
+mod storage;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tempfile::TempDir;
 
 use self::{
     connection::{Connection, ask},
     history::History,
     masks::Masks,
     models::{GetSettings, ListModels, ROUTE},
-    requests::{AuthStatus, Create, GetAuthStatus, Resume, Setup},
+    requests::{AuthStatus, GetAuthStatus, Setup},
     session::CopilotSession,
 };
 use crate::{
     driver::{
-        Backend, Context, Diagnosis, Files, Launcher, LlmAdapter, Model, Reading, Route, Session,
-        Step,
+        Backend, Context, Diagnosis, Launcher, LlmAdapter, Model, Reading, Route, Session, Step,
     },
     dsh::{Code, Failure},
     fit::NameRules,
     hub::{Hub, Seat, Server},
-    process::{Launch, Temporary, private},
+    process::Launch,
 };
 
 pub static BACKEND: Backend = Backend {
@@ -118,49 +117,16 @@ impl Copilot {
         step: Option<&Step>,
         transcript: Option<String>,
     ) -> Result<Seat<Connection>, Failure> {
-        let resumes = transcript.is_some();
-        let session = id.clone();
-        let folder = self
-            .launcher
-            .with_files(move |files| private_folder(files, &session, transcript))
-            .await?;
-        let mut setup = Setup::new(&id, &running.launch.cwd, folder.path());
+        let mut setup = Setup::new(&id, &running.launch.cwd);
         if let Some(step) = step {
             setup = setup.for_step(step);
         }
-        let peer = &running.server.protocol().peer;
-        let opened = if resumes {
-            peer.request(&Resume(setup))
-        } else {
-            peer.request(&Create(setup))
-        };
-        connection::open(&running.server, id, Temporary::from(folder), opened).await
+        connection::open(&running.server, setup, transcript).await
     }
 }
 
 fn new_id() -> String {
     uuid::Uuid::new_v4().to_string()
-}
-
-fn private_folder(
-    files: &Files,
-    session: &str,
-    transcript: Option<String>,
-) -> Result<TempDir, Failure> {
-    let parent = files.scratch().dir("copilot-sessions")?;
-    let create = || {
-        let folder = TempDir::new_in(&parent)?;
-        if let Some(text) = transcript {
-            let file = folder
-                .path()
-                .join("session-state")
-                .join(session)
-                .join("events.jsonl");
-            private::write(&file, text.as_bytes())?;
-        }
-        Ok(folder)
-    };
-    Ok(create().map_err(|error| files.scratch().unwritable(error))?)
 }
 
 #[async_trait]

@@ -27,6 +27,37 @@ impl Request for Connect {
     type Reply = Greeting;
 }
 
+/// Has the CLI ask us for its sessions' files.
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct ProvideStorage {
+    initial_cwd: String,
+    session_state_path: String,
+    conventions: &'static str,
+}
+
+impl ProvideStorage {
+    pub fn new(cwd: &Path) -> Self {
+        Self {
+            initial_cwd: cwd.to_string_lossy().into(),
+            session_state_path: cwd.join("state").to_string_lossy().into(),
+            conventions: if cfg!(windows) { "windows" } else { "posix" },
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Provided {
+    pub success: bool,
+}
+
+impl Request for ProvideStorage {
+    const METHOD: &'static str = "sessionFs.setProvider";
+    type Reply = Provided;
+}
+
 #[derive(Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
@@ -51,7 +82,7 @@ impl Request for GetAuthStatus {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Setup<'a> {
-    session_id: &'a str,
+    pub session_id: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     model: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -138,7 +169,7 @@ struct Tool<'a> {
 
 impl<'a> Setup<'a> {
     /// A session with no prompt and no tools.
-    pub fn new(session_id: &'a str, cwd: &'a Path, folder: &'a Path) -> Self {
+    pub fn new(session_id: &'a str, cwd: &'a Path) -> Self {
         Self {
             session_id,
             model: None,
@@ -150,7 +181,7 @@ impl<'a> Setup<'a> {
             tools: Vec::new(),
             client_name: env!("CARGO_PKG_NAME"),
             working_directory: cwd.to_string_lossy(),
-            config_dir: folder.to_string_lossy(),
+            config_dir: cwd.to_string_lossy(),
             available_tools: ["custom:*"],
             disabled_mcp_servers: ["github-mcp-server", "githubiq"],
             model_capabilities: Capabilities {

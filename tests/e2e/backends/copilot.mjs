@@ -64,7 +64,6 @@ export const copilot = {
     return { path: [toolBin("copilot")], config: { copilot: { env } } };
   },
   strays: { outputLimit: 1 },
-  keepsTranscript: true,
   rebuildDropsReasoning: true,
   dropsIllFormedText: true,
   /** All that Copilot adds is a caption before each image. The driver marks a failed result in words. */

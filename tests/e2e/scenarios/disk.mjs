@@ -9,7 +9,7 @@ import { assertGone, descendants, kill } from "../support/processes.mjs";
 import { PROBE, probe } from "../support/stage.mjs";
 
 /** The files under HOME and TMPDIR that hold `canary`. TMPDIR also has the homes of other stages. */
-async function filesWith(canary, { dir, env }) {
+export async function filesWith(canary, { dir, env }) {
   const isAHome = (path) => dirname(path) === dirname(dir) && path.includes("home 家 ");
   const temporary = readdirSync(env.TMPDIR).map((name) => join(env.TMPDIR, name));
   const planted = write(join(dir, ".planted/canary"), `\0${canary}`);

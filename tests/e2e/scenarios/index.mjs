@@ -26,7 +26,6 @@
 //   hidesRefusedReasoning
 //                      optional: the CLI repeats such a request without the reasoning, and tells nobody
 //   dropsIllFormedText optional: true if the CLI itself discards a model's event that holds a lone surrogate
-//   keepsTranscript    optional: true if the CLI writes an open conversation to our private folder
 //   rebuildDropsReasoning
 //                      optional: true if the CLI takes no reasoning back with a history
 //   adaptReply         optional: rewrites a reply, for a model that cannot call tools natively

@@ -172,8 +172,7 @@ export function kills(stage) {
       .map((entry) => join(entry.parentPath, entry.name))) {
       // A CLI's own files lie in a folder that only the user can enter, and go when the daemon does.
       if (!file.includes("/run/")) assert.equal(statSync(file).mode & 0o777, 0o600, file);
-      const isTranscript = stage.backend.keepsTranscript && file.includes("/run/");
-      assert.ok(isTranscript || !readFileSync(file).includes("CANARY"), file);
+      assert.ok(!readFileSync(file).includes("CANARY"), file);
     }
 
     kill([stage.dsh.child]);
