@@ -1,4 +1,4 @@
-// The bare `copilot --headless`, driven from Node with the daemon's recipe. Its tools do not end the turn.
+// The bare `copilot --headless`, driven from Node with the daemon's recipe.
 import { EventEmitter, once } from "node:events";
 
 export async function start({ recipe, dir }) {
@@ -41,11 +41,7 @@ export async function start({ recipe, dir }) {
 
   const { params } = recipe.frames.find(({ method }) => method === "session.create");
   await call("connect");
-  await call("session.create", {
-    ...params,
-    configDir: dir,
-    tools: params.tools.map((tool) => ({ ...tool, isTerminal: false })),
-  });
+  await call("session.create", { ...params, configDir: dir });
 
   let parked;
   async function step(method, params, onDelta) {

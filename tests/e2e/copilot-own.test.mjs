@@ -5,11 +5,13 @@ import { join } from "node:path";
 import { describe } from "node:test";
 import { copilot } from "./backends/copilot.mjs";
 import { filesWith } from "./scenarios/disk.mjs";
+import { imagesIn } from "./scenarios/images.mjs";
 import { Dialogue } from "./support/dialogue.mjs";
 import { result, user } from "./support/dsh.mjs";
 import { logInToCopilot, tokenOf } from "./support/github.mjs";
 import { write } from "./support/home.mjs";
 import { listed } from "./support/picker.mjs";
+import { png } from "./support/png.mjs";
 import { PROBE, probe, stage } from "./support/stage.mjs";
 
 const initiators = (views) => views.map(({ headers }) => headers["x-initiator"]);
@@ -63,6 +65,30 @@ describe("Copilot's billing", () => {
   });
 });
 
+describe("Copilot with words after results that have images", () => {
+  const { test } = stage(copilot);
+
+  async function round(self, contents) {
+    const dialogue = new Dialogue(self);
+    const { calls } = await dialogue.step({ calls: contents.map((_, at) => probe(`call ${at}`)) });
+    dialogue.add(...calls.map((call, at) => result(call, contents[at])), injected("A notice."));
+    return imagesIn((await dialogue.step({ text: "Seen." })).view);
+  }
+
+  test("stays warm if one result has none", async (self) => {
+    const picture = [await self.dsh.image(png(8))];
+    assert.equal((await round(self, ["Only text.", ...Array(24).fill(picture)])).length, 24);
+    assert.deepEqual(self.plans(), ["New", "warm"]);
+    // On Chat Completions, images follow the whole batch.
+    return { exact: false };
+  });
+
+  test("else rebuilds, and loses none", async (self) => {
+    assert.equal((await round(self, [[await self.dsh.image(png(8))]])).length, 1);
+    assert.deepEqual(self.plans(), ["New", "Inexact"]);
+  });
+});
+
 describe("Copilot's filter for secrets", () => {
   const { script, test } = stage(copilot);
   const CODE = "fetch(url, { headers: { authorization: `Bearer ${token}` } })";
@@ -72,14 +98,14 @@ describe("Copilot's filter for secrets", () => {
       .map(({ text }) => text)
       .slice(1, 3);
 
-  async function maskedRound(stream, ...replies) {
+  async function maskedRound(stream, content, ...replies) {
     script({ calls: [probe("code")] }, ...replies);
     const { message, calls } = await stream({ tools: [PROBE] });
-    return [user("The prompt."), message, result(calls[0], CODE)];
+    return [user("The prompt."), message, result(calls[0], content)];
   }
 
   test("stays on, the model is told, and a rebuild in a new DSH shows the same", async (self) => {
-    const messages = await maskedRound(self.stream);
+    const messages = await maskedRound(self.stream, CODE);
     const { message } = await self.stream({ tools: [PROBE], messages });
     assert.deepEqual(
       [self.plans(), initiators(self.views)],
@@ -99,8 +125,46 @@ describe("Copilot's filter for secrets", () => {
     return { exact: false };
   });
 
+  const RANDOM = "MsDKbgpXbnM4ldBovDoM5rcbFxH4aMBta5vE";
+  const NOTE = /^\[Copilot has replaced /;
+  for (const secret of [
+    "Bearer\tabc",
+    "Server=db;PWD=hunter2;",
+    'connect(password="hunter2")',
+    "postgres://ann:@db/shop",
+    `npm_${RANDOM}`,
+    `Vi68Q~${RANDOM.slice(2)}`,
+    "eyJhbGciOiJIUzI1NiIsInR5cCI6IkpXVCJ9.eyJ",
+    tokenOf("usual"),
+  ]) {
+    test(`is foreseen for ${secret.slice(0, 12)}, so the note costs no request`, async (self) => {
+      const messages = await maskedRound(self.stream, secret);
+      await self.stream({ tools: [PROBE], messages });
+      assert.deepEqual([self.plans(), self.views.length], [["New", "warm"], 2]);
+      assert.match(shown(self.views[1])[1], NOTE);
+      return { exact: false };
+    });
+  }
+
+  test("where it is not foreseen, no answer is used without the note, and the next time it is", async (self) => {
+    const unforeseen = `v1.${"2475e6ca".repeat(5)}`;
+    const answer = (view) => ({ text: NOTE.test(shown(view)[1]) ? "Told." : "Not told." });
+    try {
+      for (const plan of ["Inexact", "warm"]) {
+        await self.begin();
+        const messages = await maskedRound(self.stream, unforeseen, answer, answer);
+        assert.equal((await self.stream({ tools: [PROBE], messages })).text, "Told.");
+        assert.deepEqual(self.plans(), ["New", plan]);
+        assert.ok(self.views.every(({ raw }) => !raw.includes(unforeseen)));
+      }
+    } finally {
+      await self.restart();
+    }
+    return { exact: false };
+  });
+
   test("is not got round by a retry", async ({ stream, views }) => {
-    const messages = await maskedRound(stream, { error: "server" });
+    const messages = await maskedRound(stream, CODE, { error: "server" });
     for (const kind of ["error", "stop"])
       assert.equal((await stream({ tools: [PROBE], messages })).reason.kind, kind);
     assert.deepEqual(shown(views[2]), shown(views[1]));

@@ -123,8 +123,16 @@ pub struct Call {
 #[serde(rename_all = "camelCase")]
 pub struct Outcome {
     pub tool_call_id: String,
-    pub success: bool,
     pub result: Option<Shown>,
+    pub error: Option<Rejection>,
+}
+
+/// In place of a result that has ended the turn.
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Rejection {
+    /// As the model will see it.
+    pub message: String,
 }
 
 #[derive(Deserialize)]

@@ -3,13 +3,18 @@
 //! It masks only live results, and a rebuild would pass them by its filter. So they are stored with the next answer as the
 //! model saw them, and are remembered here for a step that fails before it has one.
 
-use std::{collections::BTreeMap, num::NonZeroUsize};
+use std::{
+    collections::BTreeMap,
+    num::NonZeroUsize,
+    sync::atomic::{AtomicBool, Ordering},
+};
 
 use lru::LruCache;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::suspects::may_be_masked;
 use crate::driver::Step;
 
 pub const NOTE: &str = "[Copilot has replaced text that looks like a secret with ****** in a result above, so the real \
@@ -27,27 +32,43 @@ pub struct Mask {
     pub shown: String,
 }
 
-/// For each conversation, those of its last batch.
-pub struct Masks(Mutex<LruCache<String, Masked>>);
+pub struct Masks {
+    /// For each conversation, those of its last batch.
+    recent: Mutex<LruCache<String, Masked>>,
+    /// Whether the CLI has masked a result that we did not suspect.
+    has_surprised: AtomicBool,
+}
 
 impl Default for Masks {
     fn default() -> Self {
-        Self(Mutex::new(LruCache::new(MAX_CONVERSATIONS)))
+        Self {
+            recent: Mutex::new(LruCache::new(MAX_CONVERSATIONS)),
+            has_surprised: AtomicBool::new(false),
+        }
     }
 }
 
 impl Masks {
+    pub fn may_change(&self, text: &str) -> bool {
+        self.has_surprised.load(Ordering::Relaxed) || may_be_masked(text)
+    }
+
+    /// The CLI knows secrets that we do not, so any result may change from now on.
+    pub fn suspect_all(&self) {
+        self.has_surprised.store(true, Ordering::Relaxed);
+    }
+
     pub fn remember(&self, step: &Step, masked: &Masked) {
         if let Some(id) = &step.request.options.session_id
             && !masked.is_empty()
         {
-            self.0.lock().put(id.clone(), masked.clone());
+            self.recent.lock().put(id.clone(), masked.clone());
         }
     }
 
     pub fn last_of(&self, step: &Step) -> Masked {
         let id = step.request.options.session_id.as_ref();
-        id.and_then(|id| self.0.lock().get(id).cloned())
+        id.and_then(|id| self.recent.lock().get(id).cloned())
             .unwrap_or_default()
     }
 }

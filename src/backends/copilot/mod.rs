@@ -1,5 +1,6 @@
 //! GitHub Copilot: one `copilot --headless` for all conversations. `presets/copilot.toml` has the recipe.
 
+mod batch;
 mod connection;
 #[cfg(test)]
 pub mod contracts;
@@ -14,6 +15,7 @@ mod requests;
 mod response;
 mod session;
 mod storage;
+mod suspects;
 
 use std::sync::Arc;
 
@@ -164,7 +166,6 @@ impl LlmAdapter for Copilot {
             launcher: self.launcher.clone(),
             masks: self.masks.clone(),
             masked,
-            is_ahead: false,
         };
         session.send(prompts).await?;
         Ok(Box::new(session))

@@ -163,8 +163,6 @@ struct Tool<'a> {
     skip_permission: bool,
     overrides_built_in_tool: bool,
     defer: &'static str,
-    /// Its result ends the turn, so the model is asked again only when we say so.
-    is_terminal: bool,
 }
 
 impl<'a> Setup<'a> {
@@ -206,7 +204,6 @@ impl<'a> Setup<'a> {
             skip_permission: true,
             overrides_built_in_tool: true,
             defer: "never",
-            is_terminal: true,
         });
         self.tools = tools.collect();
         self.model = Some(&step.model.id);
@@ -320,14 +317,25 @@ pub struct GiveResult<'a> {
     pub result: CallResult<'a>,
 }
 
-/// A failure would not end the turn, and the model is not shown the flag anyway.
 #[derive(Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct CallResult<'a> {
-    pub text_result_for_llm: String,
+    pub text_result_for_llm: &'a str,
     pub binary_results_for_llm: Vec<Binary<'a>>,
-    pub result_type: &'static str,
+    pub result_type: Then,
+}
+
+/// What follows a result. The model is not shown this, so a failed result is marked in words.
+#[derive(Clone, Copy, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub enum Then {
+    /// The CLI asks the model once it has every result.
+    #[serde(rename = "success")]
+    GoOn,
+    /// The turn ends once the CLI has every result. This one loses its images on Chat Completions.
+    #[serde(rename = "rejected")]
+    EndTurn,
 }
 
 impl Request for GiveResult<'_> {

@@ -1,23 +1,22 @@
 //! One conversation in the shared process.
-//!
-//! Results end the CLI's turn, so we see what it has made of them before the model does. Then we start the next.
 
 use std::{collections::HashMap, mem, sync::Arc};
 
 use async_trait::async_trait;
 
 use super::{
+    batch::{Batch, Given, Turn},
     connection::Connection,
     frames::Event as Frame,
     history::Replay,
     masks::{Mask, Masked, Masks},
     reply::Words,
-    requests::{Binary, CallResult, GiveResult, Notify, Prompt, SendMessages},
+    requests::{GiveResult, Notify, Prompt, SendMessages, Then},
     response::Response,
 };
 use crate::{
     driver::{Ending, Launcher, Refusal, Session, Step},
-    dsh::{Code, Event, Failure, Message, ToolResult, tool_results},
+    dsh::{Code, Event, Failure, Message},
     hub::Seat,
     protocols::json_rpc::Request,
 };
@@ -28,8 +27,6 @@ pub struct CopilotSession {
     pub seat: Seat<Connection>,
     /// Of the results that the model is about to see.
     pub masked: Masked,
-    /// Whether the next turn was asked for before the last was over, whose end may then still be reported.
-    pub is_ahead: bool,
 }
 
 impl CopilotSession {
@@ -47,41 +44,65 @@ impl CopilotSession {
     }
 
     /// Gives each call its result as the CLI asks for it, and sees what the CLI makes of each.
-    async fn give(&mut self, results: Vec<&ToolResult>) -> Result<(), Refusal> {
+    async fn give(&mut self, results: Vec<Given<'_>>) -> Result<(), Refusal> {
         const CHANGED: Refusal = Refusal::Inexact("the CLI changed a result");
         let by_id = results
             .into_iter()
-            .map(|result| (result.call_id.as_str(), (result, result.marked_text())));
+            .map(|given| (given.result.call_id.as_str(), given));
         let mut open: HashMap<_, _> = by_id.collect();
         while !open.is_empty() {
             match self.seat.next().await? {
                 Frame::Call(call) => {
-                    let (result, text) = open
+                    let given = open
                         .get(call.tool_call_id.as_str())
                         .ok_or(Refusal::Inexact("the CLI made a call of its own"))?;
-                    let result = CallResult {
-                        text_result_for_llm: text.clone(),
-                        binary_results_for_llm: result.images().map(Binary::in_result).collect(),
-                        result_type: "success",
-                    };
                     let request = GiveResult {
                         request_id: &call.request_id,
-                        result,
+                        result: given.call_result(),
                     };
                     drop(self.seat.protocol().request_on(&self.seat.id, &request));
                 }
                 Frame::Result(outcome) => {
-                    let given = open
-                        .remove(outcome.tool_call_id.as_str())
-                        .filter(|_| outcome.success);
-                    let ((_, text), shown) = given.zip(outcome.result).ok_or(CHANGED)?;
-                    if shown.content != text {
-                        let mask = Mask::new(&text, shown.content).ok_or(CHANGED)?;
+                    let given = open.remove(outcome.tool_call_id.as_str()).ok_or(CHANGED)?;
+                    let shown = match given.then {
+                        Then::GoOn => outcome.result.map(|result| result.content),
+                        Then::EndTurn => outcome.error.map(|error| error.message),
+                    };
+                    let shown = shown.ok_or(CHANGED)?;
+                    if shown != given.text {
+                        let mask = Mask::new(&given.text, shown).ok_or(CHANGED)?;
                         self.masked.insert(outcome.tool_call_id, mask);
                     }
                 }
                 _ => return Err(Refusal::Inexact("the turn went on without its results")),
             }
+        }
+        Ok(())
+    }
+
+    /// Starts a turn with what `tail` has beside its results.
+    async fn start_turn(&mut self, tail: &[Arc<Message>]) -> Result<(), Refusal> {
+        let Words { prompts, is_agents } = Words::of(tail, &self.masked);
+        // A turn that is asked for before then may never start.
+        self.await_idle().await?;
+        match &prompts[..] {
+            [
+                Prompt {
+                    prompt,
+                    attachments,
+                },
+            ] if is_agents && attachments.is_empty() => {
+                self.seat
+                    .protocol()
+                    .unwrap_next_prompt(&self.seat.id, prompt);
+                self.ask(&Notify { message: prompt }).await?;
+            }
+            [_, ..] if is_agents => {
+                return Err(Refusal::Inexact(
+                    "the agent's images would be billed as the user's",
+                ));
+            }
+            _ => self.send(prompts).await?,
         }
         Ok(())
     }
@@ -101,9 +122,6 @@ impl Session for CopilotSession {
         let ending = loop {
             let frame = self.seat.next().await?;
             step.alive();
-            if mem::take(&mut self.is_ahead) && matches!(frame, Frame::Idle) {
-                continue;
-            }
             match response.read(frame, step, &self.launcher.gauge) {
                 Ok(None) => {}
                 Ok(Some(ending)) => break ending,
@@ -129,34 +147,19 @@ impl Session for CopilotSession {
 
     async fn resume(&mut self, step: &Step, tail: &[Arc<Message>]) -> Result<(), Refusal> {
         self.seat.health()?;
-        let given = self.give(tool_results(tail).collect()).await;
+        let Batch { results, turn } = Batch::of(tail, &self.masks);
+        let given = self.give(results).await;
         self.masks.remember(step, &self.masked);
         given?;
-        let Words { prompts, is_agents } = Words::of(tail, &self.masked);
-        // The CLI queues this, and so saves the 10 ms in which it would go idle.
-        self.is_ahead = prompts.is_empty();
-        if !self.is_ahead {
-            self.await_idle().await?;
-        }
-        match &prompts[..] {
-            [
-                Prompt {
-                    prompt,
-                    attachments,
-                },
-            ] if is_agents && attachments.is_empty() => {
-                self.seat
-                    .protocol()
-                    .unwrap_next_prompt(&self.seat.id, prompt);
-                self.ask(&Notify { message: prompt }).await?;
+        match turn {
+            Turn::GoesOn if self.masked.is_empty() => Ok(()),
+            // Dropping the session interrupts it, and the rebuild has the masked text with its note.
+            Turn::GoesOn => {
+                self.masks.suspect_all();
+                Err(Refusal::Inexact("the CLI masked a result unforeseen"))
             }
-            [_, ..] if is_agents => {
-                return Err(Refusal::Inexact(
-                    "the agent's images would be billed as the user's",
-                ));
-            }
-            _ => self.send(prompts).await?,
+            Turn::Ends => self.start_turn(tail).await,
+            Turn::EndsWithLoss => Err(Refusal::Inexact("ending the turn may have lost an image")),
         }
-        Ok(())
     }
 }
