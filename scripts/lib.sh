@@ -72,7 +72,7 @@ dsh_wheels=(deepseek-harness-runtime-bin==0.2.1rc2 deepseek-harness-sdk==0.2.1rc
 
 need_dsh() {
   need_sandbox
-  npm_env pnpm pnpm@12.31.0
+  npm_env pnpm pnpm@12.32.0
   pip_env dsh "${dsh_wheels[@]}"
   # The scripted model checks schemas and measures images with these.
   npm_env model --ignore-scripts ajv@8.21.0 image-size@2.4.0
@@ -82,7 +82,7 @@ need_claude() { npm_env claude @anthropic-ai/claude-code@2.1.358; }
 
 need_linters() {
   # DSH's page has React 18.
-  npm_env lint typescript@7.1.2 @types/react@18.3.33 @types/node@26.6.13 oxlint@1.100.0 oxfmt@0.85.0
+  npm_env lint typescript@7.1.2 @types/react@18.3.33 @types/node@26.6.13 oxlint@1.101.0 oxfmt@0.86.0
   # The shim runs on the Node that is built into DSH, so it is checked against that one's types too.
   npm_env dsh-node-types @types/node@24.19.5
 }
