@@ -17,20 +17,24 @@ const row = table(
   "SDK / ours",
 );
 
+const afterResult = (text) => async (chat) => {
+  await chat.say(`${CALL}please`);
+  await settle(30);
+  return time((mark) => chat.result(text, mark));
+};
 const STEPS = {
   "Follow-up turn": (chat) => time((mark) => chat.say("The next question.", mark)),
-  async "After a tool result"(chat) {
-    await chat.say(`${CALL}please`);
-    await settle(30);
-    return time((mark) => chat.result("tool output", mark));
-  },
+  "After a tool result": afterResult("tool output"),
+};
+const OWN_STEPS = {
+  Copilot: { "After a result that it masks": afterResult("tool output, password=hunter2") },
 };
 
 for (const { name, backend, program, floor, sdk } of REAL) {
   const home = await setUp(backend);
   const recipe = await recordRecipe(home, program);
   const host = await startHost(home);
-  for (const [step, sample] of Object.entries(STEPS)) {
+  for (const [step, sample] of Object.entries({ ...STEPS, ...OWN_STEPS[name] })) {
     const chats = { ours: host.chat(), floor: await startDirect(floor, home, recipe) };
     for (const way of sdk && step === "Follow-up turn" ? ["start", "startEachTurn"] : []) {
       const chat = await startDirect(sdk, home, recipe, way);

@@ -1,7 +1,7 @@
 //! The results of one answer's calls, and whether the CLI's turn goes on after them. Pure.
 //!
 //! The CLI masks results after its last hook, and then asks the model at once. Where something has to come between, be it
-//! words or the note on masking, one result ends the turn. Starting another takes about 40 ms, so it is not done always.
+//! words or the note on masking, one result ends the turn. Starting another is slow, so it is not done always.
 
 use std::sync::Arc;
 
