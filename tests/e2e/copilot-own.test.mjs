@@ -10,6 +10,7 @@ import { Dialogue } from "./support/dialogue.mjs";
 import { result, user } from "./support/dsh.mjs";
 import { logInToCopilot, tokenOf } from "./support/github.mjs";
 import { write } from "./support/home.mjs";
+import { imageSize } from "./support/libraries.mjs";
 import { listed } from "./support/picker.mjs";
 import { png } from "./support/png.mjs";
 import { PROBE, probe, stage } from "./support/stage.mjs";
@@ -65,28 +66,39 @@ describe("Copilot's billing", () => {
   });
 });
 
-describe("Copilot with words after results that have images", () => {
+describe("Copilot with results that have images", () => {
   const { test } = stage(copilot);
+  const NOTICE = injected("A notice.");
 
-  async function round(self, contents) {
+  /** Each result is an image of that size, or else that text. The model has to see the images in their order. */
+  async function round(self, contents, ...after) {
     const dialogue = new Dialogue(self);
     const { calls } = await dialogue.step({ calls: contents.map((_, at) => probe(`call ${at}`)) });
-    dialogue.add(...calls.map((call, at) => result(call, contents[at])), injected("A notice."));
-    return imagesIn((await dialogue.step({ text: "Seen." })).view);
+    for (const [at, content] of contents.entries()) {
+      const isImage = typeof content === "number";
+      dialogue.add(result(calls[at], isImage ? [await self.dsh.image(png(content))] : content));
+    }
+    dialogue.add(...after);
+    const { view } = await dialogue.step({ text: "Seen." });
+    assert.deepEqual(
+      imagesIn(view).map((data) => imageSize(Buffer.from(data, "base64")).width),
+      contents.filter((content) => typeof content === "number"),
+    );
   }
+  const LARGEST_FIRST = [300, 250, 200, ...Array.from({ length: 21 }, (_, at) => 30 - at)];
 
-  test("stays warm if one result has none", async (self) => {
-    const picture = [await self.dsh.image(png(8))];
-    assert.equal((await round(self, ["Only text.", ...Array(24).fill(picture)])).length, 24);
-    assert.deepEqual(self.plans(), ["New", "warm"]);
-    // On Chat Completions, images follow the whole batch.
-    return { exact: false };
-  });
-
-  test("else rebuilds, and loses none", async (self) => {
-    assert.equal((await round(self, [[await self.dsh.image(png(8))]])).length, 1);
-    assert.deepEqual(self.plans(), ["New", "Inexact"]);
-  });
+  for (const [name, contents, after, plan] of [
+    ["keeps their order, though a small one is through sooner", LARGEST_FIRST, [], "warm"],
+    ["stays warm before a notice, if one has none", ["Text.", ...LARGEST_FIRST], [NOTICE], "warm"],
+    ["else rebuilds, and loses none", [8], [NOTICE], "Inexact"],
+  ]) {
+    test(name, async (self) => {
+      await round(self, contents, ...after);
+      assert.deepEqual(self.plans(), ["New", plan]);
+      // On Chat Completions, images follow the whole batch.
+      return { exact: false };
+    });
+  }
 });
 
 describe("Copilot's filter for secrets", () => {

@@ -3,17 +3,30 @@
 //! The CLI masks results after its last hook, and then asks the model at once. Where something has to come between, be it
 //! words or the note on masking, one result ends the turn. Starting another is slow, so it is not done always.
 
-use std::sync::Arc;
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::Arc,
+};
 
 use super::{
-    masks::{Masked, Masks},
+    frames::{Call, Outcome},
+    masks::{Mask, Masked, Masks},
     reply::Words,
-    requests::{Binary, CallResult, Then},
+    requests::{Binary, CallResult, GiveResult, Then},
 };
-use crate::dsh::{Message, ToolResult, tool_results};
+use crate::{
+    driver::Refusal,
+    dsh::{Message, ToolResult, tool_results},
+};
+
+const CHANGED: Refusal = Refusal::Inexact("the CLI changed a result");
 
 pub struct Batch<'a> {
-    pub results: Vec<Given<'a>>,
+    /// By call id, the results that the CLI has not completed.
+    open: HashMap<&'a str, Given<'a>>,
+    /// The ids of those with images. On Chat Completions the model sees images in the order in which their results were
+    /// completed, so each waits for the one before.
+    in_line: VecDeque<&'a str>,
     pub turn: Turn,
 }
 
@@ -26,10 +39,12 @@ pub enum Turn {
 }
 
 /// A result as the CLI gets it.
-pub struct Given<'a> {
-    pub result: &'a ToolResult,
-    pub text: String,
-    pub then: Then,
+struct Given<'a> {
+    result: &'a ToolResult,
+    text: String,
+    then: Then,
+    /// Once the CLI has asked for it.
+    request_id: Option<String>,
 }
 
 impl<'a> Batch<'a> {
@@ -50,7 +65,54 @@ impl<'a> Batch<'a> {
             }
             Some(_) => Turn::GoesOn,
         };
-        Self { results, turn }
+        let with_images = results.iter().filter(|given| !given.is_all_text());
+        Self {
+            in_line: with_images.map(Given::id).collect(),
+            open: results
+                .into_iter()
+                .map(|given| (given.id(), given))
+                .collect(),
+            turn,
+        }
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.open.is_empty()
+    }
+
+    /// The CLI asks for a result. Returns that, unless it has to wait.
+    pub fn asked(&mut self, call: Call) -> Result<Option<GiveResult<'_>>, Refusal> {
+        let given = self
+            .open
+            .get_mut(call.tool_call_id.as_str())
+            .ok_or(Refusal::Inexact("the CLI made a call of its own"))?;
+        given.request_id = Some(call.request_id);
+        let is_due = given.is_all_text() || self.in_line.front() == Some(&given.id());
+        Ok(given.request().filter(|_| is_due))
+    }
+
+    /// The CLI has completed a result, and may have masked it. Returns the one that has waited for this.
+    pub fn completed(
+        &mut self,
+        outcome: Outcome,
+        masked: &mut Masked,
+    ) -> Result<Option<GiveResult<'_>>, Refusal> {
+        let id = outcome.tool_call_id;
+        let given = self.open.remove(id.as_str()).ok_or(CHANGED)?;
+        let shown = match given.then {
+            Then::GoOn => outcome.result.map(|result| result.content),
+            Then::EndTurn => outcome.error.map(|error| error.message),
+        };
+        let shown = shown.ok_or(CHANGED)?;
+        if shown != given.text {
+            masked.insert(id, Mask::new(&given.text, shown).ok_or(CHANGED)?);
+        }
+        if given.is_all_text() {
+            return Ok(None);
+        }
+        self.in_line.pop_front();
+        let next = self.in_line.front().and_then(|id| self.open.get(id));
+        Ok(next.and_then(Given::request))
     }
 }
 
@@ -60,15 +122,23 @@ impl<'a> Given<'a> {
             result,
             text: result.marked_text(),
             then: Then::GoOn,
+            request_id: None,
         }
     }
 
-    pub fn call_result(&self) -> CallResult<'_> {
-        CallResult {
-            text_result_for_llm: &self.text,
-            binary_results_for_llm: self.result.images().map(Binary::in_result).collect(),
-            result_type: self.then,
-        }
+    fn id(&self) -> &'a str {
+        &self.result.call_id
+    }
+
+    fn request(&self) -> Option<GiveResult<'_>> {
+        Some(GiveResult {
+            request_id: self.request_id.as_deref()?,
+            result: CallResult {
+                text_result_for_llm: &self.text,
+                binary_results_for_llm: self.result.images().map(Binary::in_result).collect(),
+                result_type: self.then,
+            },
+        })
     }
 
     fn is_all_text(&self) -> bool {

@@ -1,17 +1,17 @@
 //! One conversation in the shared process.
 
-use std::{collections::HashMap, mem, sync::Arc};
+use std::{mem, sync::Arc};
 
 use async_trait::async_trait;
 
 use super::{
-    batch::{Batch, Given, Turn},
+    batch::{Batch, Turn},
     connection::Connection,
     frames::Event as Frame,
     history::Replay,
-    masks::{Mask, Masked, Masks},
+    masks::{Masked, Masks},
     reply::Words,
-    requests::{GiveResult, Notify, Prompt, SendMessages, Then},
+    requests::{Notify, Prompt, SendMessages},
     response::Response,
 };
 use crate::{
@@ -44,37 +44,15 @@ impl CopilotSession {
     }
 
     /// Gives each call its result as the CLI asks for it, and sees what the CLI makes of each.
-    async fn give(&mut self, results: Vec<Given<'_>>) -> Result<(), Refusal> {
-        const CHANGED: Refusal = Refusal::Inexact("the CLI changed a result");
-        let by_id = results
-            .into_iter()
-            .map(|given| (given.result.call_id.as_str(), given));
-        let mut open: HashMap<_, _> = by_id.collect();
-        while !open.is_empty() {
-            match self.seat.next().await? {
-                Frame::Call(call) => {
-                    let given = open
-                        .get(call.tool_call_id.as_str())
-                        .ok_or(Refusal::Inexact("the CLI made a call of its own"))?;
-                    let request = GiveResult {
-                        request_id: &call.request_id,
-                        result: given.call_result(),
-                    };
-                    drop(self.seat.protocol().request_on(&self.seat.id, &request));
-                }
-                Frame::Result(outcome) => {
-                    let given = open.remove(outcome.tool_call_id.as_str()).ok_or(CHANGED)?;
-                    let shown = match given.then {
-                        Then::GoOn => outcome.result.map(|result| result.content),
-                        Then::EndTurn => outcome.error.map(|error| error.message),
-                    };
-                    let shown = shown.ok_or(CHANGED)?;
-                    if shown != given.text {
-                        let mask = Mask::new(&given.text, shown).ok_or(CHANGED)?;
-                        self.masked.insert(outcome.tool_call_id, mask);
-                    }
-                }
+    async fn give(&mut self, batch: &mut Batch<'_>) -> Result<(), Refusal> {
+        while !batch.is_complete() {
+            let due = match self.seat.next().await? {
+                Frame::Call(call) => batch.asked(call)?,
+                Frame::Result(outcome) => batch.completed(outcome, &mut self.masked)?,
                 _ => return Err(Refusal::Inexact("the turn went on without its results")),
+            };
+            if let Some(request) = due {
+                drop(self.seat.protocol().request_on(&self.seat.id, &request));
             }
         }
         Ok(())
@@ -147,11 +125,11 @@ impl Session for CopilotSession {
 
     async fn resume(&mut self, step: &Step, tail: &[Arc<Message>]) -> Result<(), Refusal> {
         self.seat.health()?;
-        let Batch { results, turn } = Batch::of(tail, &self.masks);
-        let given = self.give(results).await;
+        let mut batch = Batch::of(tail, &self.masks);
+        let given = self.give(&mut batch).await;
         self.masks.remember(step, &self.masked);
         given?;
-        match turn {
+        match batch.turn {
             Turn::GoesOn if self.masked.is_empty() => Ok(()),
             // Dropping the session interrupts it, and the rebuild has the masked text with its note.
             Turn::GoesOn => {
