@@ -11,7 +11,7 @@ use std::{
 use super::{
     frames::{Call, Outcome},
     masks::{Mask, Masked, Masks},
-    reply::Words,
+    reply::{Words, result_text},
     requests::{Binary, CallResult, GiveResult, Then},
 };
 use crate::{
@@ -120,7 +120,7 @@ impl<'a> Given<'a> {
     fn new(result: &'a ToolResult) -> Self {
         Self {
             result,
-            text: result.marked_text(),
+            text: result_text(result),
             then: Then::GoOn,
             request_id: None,
         }

@@ -9,7 +9,7 @@ use uuid::Uuid;
 use super::{
     frames::ReasoningBlocks,
     masks::Masked,
-    reply::Words,
+    reply::{Words, result_text},
     requests::{Binary, Prompt},
 };
 use crate::{
@@ -220,7 +220,7 @@ impl Rows {
     fn add_results(&mut self, messages: &[Arc<Message>], known: [&Masked; 2]) -> Masked {
         let mut masked = Masked::new();
         for result in tool_results(messages) {
-            let mut content = result.marked_text();
+            let mut content = result_text(result);
             let mut masks = known.iter().filter_map(|known| known.get(&result.call_id));
             if let Some(mask) = masks.find(|mask| mask.is_of(&content)) {
                 content.clone_from(&mask.shown);

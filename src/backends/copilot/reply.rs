@@ -6,7 +6,7 @@ use super::{
     masks::{self, Masked},
     requests::{Binary, Prompt},
 };
-use crate::dsh::{Block, Message, tool_results};
+use crate::dsh::{Block, Message, ToolResult, tool_results};
 
 pub struct Words<'a> {
     pub prompts: Vec<Prompt<'a>>,
@@ -50,6 +50,15 @@ impl<'a> Words<'a> {
 
 /// The CLI would send an empty text, which Anthropic's API refuses.
 const ONLY_IMAGES: &str = "[Image:]";
+
+/// The text that the CLI gets for a result.
+pub fn result_text(result: &ToolResult) -> String {
+    let mut text = result.marked_text();
+    if text.trim().is_empty() && result.images().next().is_some() {
+        text += ONLY_IMAGES;
+    }
+    text
+}
 
 fn add_text(prompts: &mut Vec<Prompt>, text: &str, may_join: bool) {
     match prompts

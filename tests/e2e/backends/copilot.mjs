@@ -70,7 +70,11 @@ export const copilot = {
   withoutAdditions(view) {
     const isCaption = ({ text }, at) =>
       CAPTIONS.includes(text) && view.items.slice(at + 1, at + 3).some(({ image }) => image);
-    return withFlags({ ...view, items: view.items.filter((item, at) => !isCaption(item, at)) });
+    const uncaptioned = (item, at) => {
+      if (!isCaption(item, at)) return item;
+      return "result" in item ? { ...item, text: "" } : [];
+    };
+    return withFlags({ ...view, items: view.items.flatMap(uncaptioned) });
   },
 };
 

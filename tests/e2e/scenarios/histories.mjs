@@ -94,6 +94,16 @@ export function histories(stage) {
     return { exact: false };
   });
 
+  if (backend.images) {
+    test("a result that is only an image arrives, warm and rebuilt", async () => {
+      const dialogue = new Dialogue(stage);
+      const { calls } = await dialogue.step({ calls: [probe("a screenshot")] });
+      dialogue.add(result(calls[0], [await stage.dsh.image(png())]));
+      await dialogue.step({ text: "Seen." });
+      await dialogue.stepRebuilt();
+    });
+  }
+
   if (backend.images && backend.history === "structured") {
     test("an image that the vendor refuses for a reason of its own does not stop the conversation", async () => {
       const body = { error: { type: "invalid_request_error", message: "Invalid request data" } };
