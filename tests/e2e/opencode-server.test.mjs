@@ -109,7 +109,8 @@ for (const [major, backend] of [
     test("the old plugin's config works, with its own route id and port, and an idle server ends", async (self) => {
       const old = {
         providers: ["mine"],
-        port: 43_117,
+        // Fixed ports stay below 32768, from where the system gives ports to outgoing connections.
+        port: 23_117,
         directory: self.home.project,
         modelRefreshIntervalMs: 600_000,
         toolGate: true,
@@ -124,7 +125,7 @@ for (const [major, backend] of [
           .text,
         "Under another name.",
       );
-      assert.match(servers(self.dsh)[0].args, /--port 43117/);
+      assert.match(servers(self.dsh)[0].args, /--port 23117/);
       await assertGone(clisOf(self.dsh));
     });
 
@@ -166,7 +167,7 @@ for (const [major, backend] of [
     });
 
     test("a server that was retired by a new login gives up its fixed port", async (self) => {
-      await configure(self, { opencode: { port: 43_119 } });
+      await configure(self, { opencode: { port: 23_119 } });
       await (await self.chat()).say("On the first server.");
       const retired = servers(self.dsh);
       await listModels(self.dsh);
@@ -178,14 +179,14 @@ for (const [major, backend] of [
       const { args } = servers(self.dsh)[0];
       await self.restart();
       assert.equal(end.kind, "completed");
-      assert.match(args, /--port 43119/);
+      assert.match(args, /--port 23119/);
       return { exact: false };
     });
 
     if (major === 1) return;
 
     test("a frozen server gives up its fixed port to the retry", async (self) => {
-      await configure(self, { opencode: { port: 43_118 }, stallTimeoutSeconds: 10 });
+      await configure(self, { opencode: { port: 23_118 }, stallTimeoutSeconds: 10 });
       script({ text: "Lost words", end: "hang" }, { text: "Thawed." });
       const turn = (await self.chat()).say("Freeze.");
       await once(self.dsh, "delta");
