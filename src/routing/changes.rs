@@ -2,8 +2,15 @@
 
 use std::{sync::Arc, time::Duration};
 
-use tokio::{sync::Notify, time::sleep};
-use tokio_util::task::AbortOnDropHandle;
+use futures_util::FutureExt;
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep, timeout_at},
+};
+use tokio_util::{
+    sync::{CancellationToken, DropGuard},
+    task::AbortOnDropHandle,
+};
 
 use super::routes::Routes;
 use crate::{
@@ -13,22 +20,35 @@ use crate::{
 
 /// An installer makes many changes in a row.
 const SETTLE: Duration = Duration::from_millis(300);
+/// One CLI on a hung mount must not keep the others from being listed.
+const FIRST_LOOK_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Watches until it is dropped. It starts no CLI: that happens only if a picker asks again.
 pub struct Changes {
     _task: AbortOnDropHandle<()>,
+    /// Cancelled once it knows how things stand.
+    looked: CancellationToken,
+    deadline: Instant,
 }
 
 impl Changes {
     pub fn watch(routes: Arc<Routes>) -> Self {
-        let task = tokio::spawn(announce_changes(routes));
+        let looked = CancellationToken::new();
+        let task = tokio::spawn(announce_changes(routes, looked.clone().drop_guard()));
         Self {
             _task: AbortOnDropHandle::new(task),
+            looked,
+            deadline: Instant::now() + FIRST_LOOK_PATIENCE,
         }
+    }
+
+    /// A list has to wait for this. A change between the list and the first look would never be announced.
+    pub fn first_look(&self) -> impl Future<Output = ()> + use<> {
+        timeout_at(self.deadline, self.looked.clone().cancelled_owned()).map(drop)
     }
 }
 
-async fn announce_changes(routes: Arc<Routes>) {
+async fn announce_changes(routes: Arc<Routes>, looking: DropGuard) {
     let mut launchers = Vec::new();
     for driver in routes
         .enabled_accounts()
@@ -39,6 +59,7 @@ async fn announce_changes(routes: Arc<Routes>) {
         }
     }
     let mut known = of_each(&launchers, state).await;
+    drop(looking);
     let touched = Arc::new(Notify::new());
     loop {
         let places = of_each(&launchers, |files| {

@@ -194,7 +194,11 @@ impl Server {
                     Wait::ForFirstList
                 };
                 let routes = self.manager().routes();
+                let first_look = self.changes.as_ref().map(Changes::first_look);
                 return self.spawn(id, |_| async move {
+                    if let Some(first_look) = first_look {
+                        first_look.await;
+                    }
                     let entries = routes.list(&provider, wait).await?;
                     let models: Vec<_> = entries.into_iter().map(ModelInfo::from).collect();
                     Ok(json!(models))
